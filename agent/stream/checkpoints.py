@@ -125,7 +125,7 @@ def _replace_model(core: Core) -> str:
 def _drop_plans(core: Core) -> None:
     """They may rest on what is gone."""
     ledger = core.ledger
-    ledger.to_describe, ledger.searching = [], False
+    ledger.to_describe, ledger.searching, ledger.showing = [], False, None
     ledger.course.watch = Watch(ledger.course.watch.since)
     if core.mode is None:
         ledger.course.masked, ledger.course.sensors_at = {}, None

@@ -10,7 +10,7 @@ import numpy as np
 
 from agent.config.stream import StreamConfig
 from agent.messages import events
-from agent.messages.commands import Response
+from agent.messages.commands import PoolShow, Response
 from agent.records import pack, unpack
 from agent.reuse.block import Block
 from agent.reuse.drift import Watch
@@ -81,6 +81,7 @@ class Ledger(msgspec.Struct, kw_only=True):
     # While the stream waits for the worker:
     to_describe: list[str] = []  # entries
     searching: bool = False
+    showing: PoolShow | None = None
     batch: Batch | None = None
     line: list[Predictions] = []
     revision: Revision | None = None

@@ -7,19 +7,21 @@ from agent.messages import commands, events
 from agent.messages.commands import Command, Response
 from agent.stream import pool_operations, relabelling, sensor_operations
 from agent.stream.core import Core, Revision
-from agent.stream.policy import Policy
 
 _IDS_KEPT = 256
-_READ_ONLY = (commands.PoolList, commands.PoolShow, commands.PoolExport)
+_READ_ONLY = (commands.PoolList, commands.PoolExport)
 
 
-def carry_out(core: Core, policy: Policy, command: Command) -> None:
+def carry_out(core: Core, command: Command) -> None:
     ledger = core.ledger
     if earlier := [response for response in ledger.answered if response.id == command.id]:
         core.out += earlier
         return
     until, model, entries = core.history.end, core.model_name, tuple(entry.name for entry in core.pool)
     try:
+        if isinstance(command, commands.PoolShow):
+            pool_operations.start_showing(core, command)
+            return
         response = _dispatch(core, command)
     except DriftgateError as error:
         core.out.append(Response(id=command.id, ok=False, message=str(error)))
@@ -34,8 +36,6 @@ def _dispatch(core: Core, command: Command) -> Response:
     match command:
         case commands.PoolList():
             return pool_operations.list_entries(core, command)
-        case commands.PoolShow():
-            return pool_operations.show(core, command)
         case commands.PoolExport():
             return pool_operations.export(core, command)
         case commands.PoolRemove():
@@ -62,7 +62,7 @@ def _dispatch(core: Core, command: Command) -> Response:
     return Response(id=command.id, ok=True, message=message)
 
 
-def finish_revision(core: Core, policy: Policy) -> None:
+def finish_revision(core: Core) -> None:
     """Once any past samples have been gone through again, store the outcome and tell what has changed."""
     ledger, mode, revision = core.ledger, core.mode, core.ledger.revision
     assert revision is not None
@@ -89,6 +89,5 @@ def finish_revision(core: Core, policy: Policy) -> None:
     if gone := [name for name in revision.entries if not core.pool.get(name) and name not in response.message]:
         response = msgspec.structs.replace(response, message=f"{response.message}; no longer stored: {', '.join(gone)}")
     core.tell_suspects()
-    policy.describe_entries()
     ledger.answered = [*ledger.answered[1 - _IDS_KEPT :], response]
     core.out.append(response)

@@ -3,33 +3,30 @@
 import itertools
 import math
 
-import msgspec
 import numpy as np
 
 from agent.jobs import Answer, DescribeBlock
 from agent.learn.model import NOVEL
 from agent.messages import events
-from agent.reuse.block import Block, by_name
-from agent.reuse.distances import Comparison
+from agent.reuse.block import Block
 from agent.reuse.drift import RELIABLE, majority, offset_of, pause, several, weigh
 from agent.reuse.entry import IMPORTED, Entry
 from agent.reuse.kinds import configured_kind
 from agent.reuse.mode import Mode
-from agent.reuse.recall import SHORTLIST, Candidate, Fitter, Match, shortlist
+from agent.reuse.recall import SHORTLIST, Candidate, Fitter, Match
 from agent.stream.core import Core
+from agent.stream.descriptions import Descriptions
 from agent.stream.outputs import moment
 from agent.stream.suspects import review_sensors
 
 _LONGEST_TRIAL = 10  # blocks
-_OWN_BLOCKS = 8  # from which the maximum distance is derived
 _LONGEST_UNSTORED = 8  # strides of the history
 
 
 class Policy:
     def __init__(self, core: Core) -> None:
         self._core, self._fitter = core, Fitter(core.config)
-        pool = core.config.pool
-        self._comparison = Comparison(pool.meta_features, pool.distance, {str(k): w for k, w in pool.weights.items()})
+        self._descriptions = Descriptions(core)
 
     def next_due(self) -> float:
         """The sample before which `act` must be called."""
@@ -60,47 +57,23 @@ class Policy:
     # The worker
 
     def job(self) -> DescribeBlock | None:
-        core = self._core
-        if core.ledger.to_describe:
-            return self._comparison.job(core.pool[core.ledger.to_describe[0]].sample.values[-2 * core.block :])
-        if not core.ledger.searching:
-            return None
-        # One job describes them all: each block is a group of columns.
-        block, onset = self._latest_block().values, self._onset()
-        own = core.past(onset - _OWN_BLOCKS * len(block), onset).values
-        whole = [own[start : start + len(block)] for start in range(len(own) % len(block), len(own), len(block))]
-        return self._comparison.job(np.hstack([block, *whole]))
+        ledger = self._core.ledger
+        if ledger.to_describe:
+            return self._descriptions.entries_job()
+        return self._descriptions.search_job(self._latest_block().values, self._onset()) if ledger.searching else None
 
     def answer(self, answer: Answer) -> None:
-        core, ledger = self._core, self._core.ledger
+        ledger = self._core.ledger
         if answer.error is not None:
             ledger.to_describe = []
             if ledger.searching:
                 ledger.searching = False
                 self._conclude(None, failed=True)
         elif ledger.to_describe:
-            entry = core.pool[ledger.to_describe.pop(0)]
-            found = answer.arrays["meta_features"]
-            core.pool.put(msgspec.structs.replace(entry, meta_names=self._comparison.names, meta_features=found))
+            self._descriptions.store(answer)
         else:
             ledger.searching = False
-            found = answer.arrays["meta_features"]
-            block, *own = np.hsplit(found, found.shape[1] // len(ledger.features))
-            others = self._others()
-            distances = self._comparison.distances(block, [self._description(entry) for entry in others])
-            limit = core.config.pool.max_distance
-            candidates = shortlist(others, distances, self._comparison.derived_maximum(own), limit)
-            self._conclude(self._match(candidates))
-
-    def describe_entries(self) -> None:
-        names = self._comparison.names
-        self._core.ledger.to_describe = [entry.name for entry in self._core.pool if entry.meta_names != names]
-
-    def _description(self, entry: Entry) -> np.ndarray:
-        features, names = self._core.ledger.features, self._comparison.names
-        if entry.meta_names != names:
-            return np.full((len(names), len(features)), np.nan)
-        return by_name(entry.meta_features, entry.features, features)
+            self._conclude(self._match(self._descriptions.nearest(self._others(), answer)))
 
     # Looking
 
@@ -160,7 +133,7 @@ class Policy:
         """The worker is spared where the shortlist would hold every entry, and none of them fits."""
         others = self._others()
         if len(others) > SHORTLIST or self._match([Candidate(entry) for entry in others]):
-            self.describe_entries()
+            self._descriptions.request(others)
             self._core.ledger.searching = True
         else:
             self._conclude(None)
@@ -289,8 +262,6 @@ class Policy:
             name, classes = core.mode.name, core.mode.classes
             core.tell(events.ModelTrained(seq=seq - 1, ts=core.stamp[1], model=name, previous=None, classes=classes))
         core.store_labels()
-        if core.history.labels[core.history.rows(seq - 1)][0] is None:  # commissioning is over
-            self.describe_entries()
 
     def _drop_carried_classes(self, mode: Mode) -> None:
         """Where a mode reshapes the classes, what was carried over misleads. Start afresh once each has labels."""

@@ -14,6 +14,7 @@ from agent.reuse.entry import IMPORTED, Entry, as_file, from_file
 from agent.reuse.mode import Mode
 from agent.stream.checkpoints import describe_period
 from agent.stream.core import Core, Snapshot
+from agent.stream.descriptions import Descriptions
 from agent.stream.outputs import moment
 
 
@@ -24,14 +25,20 @@ def list_entries(core: Core, command: commands.PoolList) -> Response:
     return Response(id=command.id, ok=True, message=f"{len(entries)} of at most {limit} entries", entries=entries)
 
 
-def show(core: Core, command: commands.PoolShow) -> Response:
-    entry = _find(core, command.model)
+def start_showing(core: Core, command: commands.PoolShow) -> None:
+    """The response may have to wait for the entry's meta-features."""
+    Descriptions(core).request([_find(core, command.model)])
+    core.ledger.showing = command
+
+
+def finish_showing(core: Core, command: commands.PoolShow) -> None:
+    core.ledger.showing, entry = None, core.pool[command.model]
     measures = {
         name: [value if math.isfinite(value) else None for value in entry.meta_features[row].tolist()]
         for row, name in enumerate(entry.meta_names)
     }
     info = msgspec.structs.replace(_info(core, entry), features=entry.features, meta_features=measures)
-    return Response(id=command.id, ok=True, message=entry.name, entries=(info,))
+    core.out.append(Response(id=command.id, ok=True, message=entry.name, entries=(info,)))
 
 
 def export(core: Core, command: commands.PoolExport) -> Response:

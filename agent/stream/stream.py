@@ -17,7 +17,7 @@ from agent.reuse.block import Block, by_name
 from agent.reuse.mode import ENDLESS, Mode
 from agent.reuse.score_kernels import add_scores
 from agent.samples import Samples
-from agent.stream import checkpoints, operations
+from agent.stream import checkpoints, operations, pool_operations
 from agent.stream.history import HELD, NEW_MODE, SAME_MODE, Batch
 from agent.stream.outputs import THIN_COVERAGE, Output, Predictions, moment
 from agent.stream.policy import Policy
@@ -76,7 +76,7 @@ class Stream:
 
     def command(self, command: Command) -> list[Output]:
         assert self.job is None, "the stream is waiting for an answer"
-        operations.carry_out(self._core, self._policy, command)
+        operations.carry_out(self._core, command)
         return self._advance()
 
     def checkpoint(self) -> dict[str, bytes]:
@@ -128,7 +128,9 @@ class Stream:
             elif ledger.batch is not None:
                 self._run_stretch(ledger.batch, due)
             elif ledger.revision is not None:
-                operations.finish_revision(core, self._policy)
+                operations.finish_revision(core)
+            elif ledger.showing is not None:
+                pool_operations.finish_showing(core, ledger.showing)
             else:
                 break
         self.job = job

@@ -4,6 +4,7 @@ import pytest
 
 from agent.jobs import Answer
 from agent.messages import events
+from agent.messages.commands import PoolShow
 from agent.worker.inline import run_job
 from tests.stream.plant import CLASSES, MIXED, Plant, accuracy, commissioned, share
 
@@ -136,6 +137,27 @@ def test_an_entry_holds_metrics_and_meta_features():
     [entry] = plant.order("pool_show", model="mode-1").entries
     assert min(entry.metrics.accuracy, entry.metrics.precision, entry.metrics.recall) > 0.9
     assert entry.meta_features["mean"] == pytest.approx(50 + CLASSES["leak"] / 2, abs=1)
+
+
+def test_the_worker_is_not_needed_until_a_stored_mode_may_have_returned():
+    plant, jobs = Plant(), []
+    plant.worker = lambda job: jobs.append(job) or run_job(job)
+    for mode in range(4):
+        plant.run(60, MIXED, mode, labelled=True)
+        plant.run(100, MIXED, mode)
+    plant.order("pool_import", file=plant.order("pool_export", model="mode-4").file, use=True)
+    assert not jobs
+    assert plant.run(12, MIXED)[-1].model == "mode-1"
+    assert len(jobs) == 2  # the entries, and then the block
+
+
+def test_an_entry_is_shown_across_a_restart_and_without_the_worker():
+    plant = commissioned()
+    assert plant.stream.command(PoolShow(id="show", model="mode-1")) == []
+    plant.restart()
+    plant.worker = lambda job: Answer(error="killed")
+    [response] = plant.finish([])
+    assert (response.id, response.entries[0].meta_features) == ("show", {})
 
 
 def test_a_full_pool_drops_the_mode_used_longest_ago_and_says_so():

@@ -19,13 +19,10 @@ class Block(msgspec.Struct, frozen=True):
     def pick(self, rows: Sequence[int] | np.ndarray) -> Self:
         return type(self)(self.values[rows], self.clock[rows], [self.labels[row] for row in rows], self.held[rows])
 
-    def labelled(self, per_class: int) -> Self:
-        """The latest labelled rows of each class, in time order."""
-        rows: dict[str, list[int]] = {}
-        for row, label in enumerate(self.labels):
-            if label is not None:
-                rows.setdefault(label, []).append(row)
-        return self.pick(sorted(row for found in rows.values() for row in found[-per_class:]))
+    def latest_of(self, classes: Sequence[str], per_class: int) -> Self:
+        """The latest rows of each of these classes, in time order."""
+        labels = np.array(self.labels, object)
+        return self.pick(sorted(row for name in classes for row in np.flatnonzero(labels == name)[-per_class:]))
 
     def followed_by(self, later: Self) -> Self:
         return type(self)(

@@ -68,7 +68,6 @@ class Pool:
         )
 
     def _serves(self, one: Entry, other: Entry) -> bool:
-        sample = other.sample_of(one.features).labelled(self._config.block)
-        shared = sample.pick([row for row, label in enumerate(sample.labels) if label in one.taught.classes])
+        shared = other.sample_of(one.features).latest_of(one.taught.classes, self._config.block)
         mode = Mode.from_record(one.taught, one.features, self._config)
         return len(shared) > 0 and Fit.of(mode, shared).share >= _SAME_MODE_SHARE

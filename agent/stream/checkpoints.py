@@ -13,8 +13,10 @@ from agent.reuse.drift import Watch
 from agent.reuse.entry import Entry
 from agent.reuse.kinds import configured_kind
 from agent.reuse.mode import Mode, ModeRecord
-from agent.stream.core import FORMAT, Core, Ledger, Snapshot
+from agent.stream.core import Core
 from agent.stream.history import History, Page
+from agent.stream.ledger import FORMAT, Ledger
+from agent.stream.snapshots import Snapshot, Snapshots
 from agent.stream.spells import nothing_told
 
 T = TypeVar("T")
@@ -32,7 +34,7 @@ def parts_of(core: Core) -> dict[str, bytes]:
         _LEDGER: pack(core.ledger),
         **({_MODEL: pack(core.mode.record())} if core.mode else {}),
         **{f"{_HISTORY}{page.first}": pack(page) for page in core.history.pages()},
-        **{f"{_SNAPSHOT}{seq}": data for seq, data in core.snapshots.items()},
+        **{f"{_SNAPSHOT}{seq}": data for seq, data in core.snapshots.packed().items()},
         **{f"{_POOL}{name}": data for name, data in core.pool.packed.items()},
     }
 
@@ -84,7 +86,8 @@ def restore(config: StreamConfig, parts: Mapping[str, bytes]) -> tuple[Core, lis
 
     core = Core(config, ledger)
     core.history = History.from_pages(pages, ledger.seq, core.reach, len(ledger.features))
-    core.snapshots = {s.seq: parts[name] for name, s in snapshots.items() if core.history.first <= s.seq <= ledger.seq}
+    core.snapshots = Snapshots({snapshot.seq: parts[name] for name, snapshot in snapshots.items()})
+    core.snapshots.forget(before=core.history.first, after=ledger.seq)
     for name, entry in entries.items():
         core.pool.put(entry, parts[name])
     if record is not None:
@@ -109,7 +112,7 @@ def _new_ledger(config: StreamConfig, record: ModeRecord | None, seq: int) -> Le
 
 
 def _replace_model(core: Core) -> str:
-    snapshot = core.snapshot_before(core.history.end)
+    snapshot = core.snapshots.latest_by(core.history.end)
     if snapshot is not None and snapshot.mode is not None:
         core.mode = core.load(snapshot.mode)
         core.mode.teach(core.past(snapshot.seq))
@@ -148,7 +151,8 @@ def _follow_features(core: Core) -> list[str]:
         return [f"`features` no longer has {listed}, so the model does without"]
     core.mode, ledger.course.sensors_at = None, None
     core.select_features(named)
-    core.history.first, core.snapshots = core.history.end, {}
+    core.history.first = core.history.end
+    core.snapshots.clear()
     return ["`features` shares none with the model, so the stream needs labels; the old models stay in the pool"]
 
 
@@ -179,7 +183,7 @@ def _follow_kind(core: Core) -> list[str]:
     mode = Mode.blank(core.next_name(), ledger.features, core.config)
     mode.teach(sample.with_values(sample.values + old.travel() - core.load(entry.taught).travel()))
     mode.take_over(old.travel())
-    core.snapshots = {}
+    core.snapshots.clear()
     core.use(mode, core.history.end)
     core.pool.put(msgspec.structs.replace(entry, taught=mode.record(), latest=None, born=core.history.end))
     return [f"trained {mode.name}, of the kind now configured, on the labels of {old.name}, which stays in the pool"]

@@ -10,81 +10,19 @@ import numpy as np
 
 from agent.config.stream import StreamConfig
 from agent.messages import events
-from agent.messages.commands import PoolShow, Response
-from agent.records import pack, unpack
 from agent.reuse.block import Block
 from agent.reuse.drift import Watch
 from agent.reuse.entry import Entry
 from agent.reuse.mode import Mode, ModeRecord
 from agent.reuse.pool import Pool
-from agent.stream.history import HELD, Batch, History
-from agent.stream.outputs import Output, Predictions, moment
-from agent.stream.spells import Spells, Told, nothing_told
+from agent.stream.history import HELD, History
+from agent.stream.ledger import Ledger
+from agent.stream.outputs import Output, moment
+from agent.stream.snapshots import Snapshot, Snapshots
+from agent.stream.spells import Spells
 
-FORMAT = 1
-
-_MOST_SNAPSHOTS = 6
 _SAMPLES_PER_CLASS = 50  # labelled ones that an entry keeps
 _QUARTER_HOUR = 900  # clocks change only at its multiples
-
-
-class Masked(msgspec.Struct):
-    """A sensor that the model does without."""
-
-    since: int
-    stuck: bool
-
-
-class Course(msgspec.Struct):
-    """What follows from the samples, beside the model. Going back over them starts from an earlier one."""
-
-    watch: Watch
-    modes_made: int = 0
-    carried: bool = False  # the mode's classes came from the previous one, and have not been checked yet
-    labels_stored: int = 0  # the sample up to which the mode's entry has the labelled ones
-    masked: dict[str, Masked] = {}
-    sensors_at: int | None = None  # when to look for a lone sensor at fault, or for its recovery
-
-
-class Snapshot(msgspec.Struct, frozen=True):
-    seq: int
-    mode: ModeRecord | None
-    course: Course
-
-
-class Revision(msgspec.Struct, frozen=True):
-    """A command that is answered once past samples have been gone through again."""
-
-    response: Response
-    until: int
-    model: str | None  # in use before
-    entries: tuple[str, ...]
-    fitted: bool = False
-
-
-class Ledger(msgspec.Struct, kw_only=True):
-    """The small part of a checkpoint that changes with every sample."""
-
-    format: int = FORMAT
-    seq: int = 0
-    period: float | None
-    kind: str = ""  # of model, as last configured
-    features: tuple[str, ...] = ()
-    retired: list[str] = []
-    added: list[str] = []  # since there was a model
-    zero: dict[str, float] = {}  # taken off a re-zeroed sensor's readings
-    frozen: bool = False
-    labels_ignored: int = 0
-    course: Course = msgspec.field(default_factory=lambda: Course(Watch(0)))
-    told: Told = msgspec.field(default_factory=lambda: nothing_told(0))
-    answered: list[Response] = []
-    # While the stream waits for the worker:
-    to_describe: list[str] = []  # entries
-    searching: bool = False
-    showing: PoolShow | None = None
-    batch: Batch | None = None
-    line: list[Predictions] = []
-    revision: Revision | None = None
 
 
 class Core:
@@ -94,7 +32,7 @@ class Core:
         self.mode: Mode | None = None
         self.pool = Pool(config)
         self.history = History(self.reach, len(ledger.features))
-        self.snapshots: dict[int, bytes] = {}
+        self.snapshots = Snapshots()
         self.spells = Spells(config, ledger.told)
         self.out: list[Output] = []
         self._zone = None if config.timezone == "UTC" else ZoneInfo(config.timezone)
@@ -155,19 +93,8 @@ class Core:
     # Going back
 
     def take_snapshot(self) -> None:
-        seq = self.history.end
-        self.snapshots[seq] = pack(Snapshot(seq, self.mode.record() if self.mode else None, self.ledger.course))
-        kept = [at for at in sorted(self.snapshots) if self.history.first <= at <= seq]
-        if len(kept) > _MOST_SNAPSHOTS:  # those at a stride's start are the ones that reach furthest back
-            kept.remove(next(at for at in kept[1:] if at % self.history.stride))
-        self.snapshots = {at: self.snapshots[at] for at in kept}
-
-    def forget_snapshots(self, *, before: float = 0, after: float = math.inf) -> None:
-        self.snapshots = {at: data for at, data in self.snapshots.items() if before <= at <= after}
-
-    def snapshot_before(self, seq: int) -> Snapshot | None:
-        at = max((at for at in self.snapshots if at <= seq), default=None)
-        return None if at is None else unpack(self.snapshots[at], Snapshot)
+        self.snapshots.put(Snapshot(self.history.end, self.mode.record() if self.mode else None, self.ledger.course))
+        self.snapshots.thin_out(self.history)
 
     def load(self, record: ModeRecord) -> Mode:
         return Mode.from_record(record, self.ledger.features, self.config)
@@ -175,7 +102,7 @@ class Core:
     def mode_before(self, seq: int) -> Mode:
         """A copy of the mode in use as it was before that sample, or as it is if that is out of reach."""
         assert self.mode is not None
-        snapshot = self.snapshot_before(seq)
+        snapshot = self.snapshots.latest_by(seq)
         if snapshot is None or snapshot.mode is None or snapshot.mode.name != self.mode.name:
             return self.load(self.mode.record())
         mode = self.load(snapshot.mode)
@@ -194,7 +121,7 @@ class Core:
         course = self.ledger.course
         self.mode, course.watch, course.carried, course.labels_stored = mode, Watch(since), False, since
         mode.fit_now()
-        self.forget_snapshots(after=since)
+        self.snapshots.forget(after=since)
         self.take_snapshot()
 
     def store(self, mode: Mode, until: int) -> None:
@@ -210,13 +137,10 @@ class Core:
         else:
             sample = self.past(course.labels_stored, until)
             if entry is not None:
-                kept = entry.sample_of(features)
-                kept = kept.pick([row for row, label in enumerate(kept.labels) if label in mode.classes])
-                sample = kept.followed_by(sample)
-            sample = sample.pick([row for row, label in enumerate(sample.labels) if label in mode.classes])
+                sample = entry.sample_of(features).followed_by(sample)
             entry = Entry(
                 taught=record,
-                sample=sample.labelled(_SAMPLES_PER_CLASS),
+                sample=sample.latest_of(mode.classes, _SAMPLES_PER_CLASS),
                 period=self.ledger.period,
                 born=entry.born if entry else since,
                 used=until,
@@ -232,9 +156,8 @@ class Core:
         if self.mode is None or self.ledger.course.watch.trial is not None:
             return
         entry = self.pool.get(self.mode.name)
-        if entry is None or entry.taught.label_counts != {
-            name: self.mode.labels_of(name) for name in self.mode.classes
-        }:
+        counts = {name: self.mode.labels_of(name) for name in self.mode.classes}
+        if entry is None or entry.taught.label_counts != counts:
             self.store(self.mode, self.history.end)
 
     def make_room(self) -> None:

@@ -59,14 +59,14 @@ class History:
         flags: np.ndarray | int,
         status: np.ndarray,
     ) -> None:
-        start = self.end % self._capacity
-        rows = slice(start, start + len(times))
+        start, count = self.end % self._capacity, len(times)
+        rows = slice(start, start + count)
         self.values[rows], self.times[rows], self.status[rows] = values, times, status
         if labels is not None:
             self.labels[rows] = labels
         if isinstance(flags, np.ndarray) or flags:
             self.flags[rows] = flags
-        self.end += len(times)
+        self.end += count
         if self.end % self.stride == 0:
             self.first = max(self.first, self.end - 2 * self.stride)
             self._clear(self.rows(self.end, self.end + self.stride))

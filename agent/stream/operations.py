@@ -6,7 +6,8 @@ from agent.errors import DriftgateError
 from agent.messages import commands, events
 from agent.messages.commands import Command, Response
 from agent.stream import pool_operations, relabelling, sensor_operations
-from agent.stream.core import Core, Revision
+from agent.stream.core import Core
+from agent.stream.ledger import Revision
 
 _IDS_KEPT = 256
 _READ_ONLY = (commands.PoolList, commands.PoolExport)

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Self
+from itertools import count, repeat
+from typing import Any, Self
 
 import msgspec
 import numpy as np
@@ -18,10 +19,16 @@ REASONS: dict[int, Reason] = {NO_MODEL: "no_model", NOVEL: "novel", TOO_FEW_SENS
 THIN_COVERAGE = 0.75  # a period with less than this share of its readings is marked, and not self-labelled
 
 _CERTAINTY_STEPS = 10_000
+_MOMENTS = msgspec.json.Decoder(list[datetime | None], strict=False)
 
 
 def moment(time: float) -> datetime | None:
     return None if math.isnan(time) else datetime.fromtimestamp(time, UTC)
+
+
+def _moments(times: np.ndarray) -> list[datetime | None]:
+    """`moment` for many, in a third of the time: as JSON, NaN is null and a number is epoch seconds."""
+    return _MOMENTS.decode(msgspec.json.encode(times.tolist()))
 
 
 class Predictions(msgspec.Struct, frozen=True):
@@ -57,40 +64,40 @@ class Predictions(msgspec.Struct, frozen=True):
         return tuple(self.features[column] for column in self.deviating[row].tolist() if column >= 0)
 
     def missing_at(self, row: int) -> tuple[str, ...]:
-        return tuple(self.features[column] for column in np.flatnonzero(np.isnan(self.values[row])).tolist())
+        return tuple(self.features[column] for column in np.isnan(self.values[row]).nonzero()[0].tolist())
 
     def messages(self) -> list[Prediction] | list[LinePrediction]:
         certainty = [int(value * _CERTAINTY_STEPS + 0.5) / _CERTAINTY_STEPS for value in self.certainty.tolist()]
+        nearest = self.nearest_labels()
         if self.line:
             line_id = self.ids[0] if self.ids else None
             ts = moment(self.times[0])
-            return [LinePrediction(self.seq, ts, self.labels(), self.nearest_labels(), certainty, self.model, line_id)]
+            return [LinePrediction(self.seq, ts, self.labels(), nearest, certainty, self.model, line_id)]
 
+        # Nearly all rows are plain, so they are made column by column, and the rest are made again.
+        times, learned, ids = _moments(self.times), self.learned.tolist(), self.ids or repeat(None)
+        labels: list[Any] = nearest
+        messages = list(
+            map(Prediction, count(self.seq), times, labels, nearest, certainty, learned, repeat(self.model), ids)
+        )
         gaps = np.isnan(self.values)
-        incomplete = set(np.flatnonzero(gaps.any(axis=1)).tolist()) if np.count_nonzero(gaps) else ()
-        coverage = None if self.coverage is None else self.coverage.tolist()
-        nearest, status, learned = self.nearest.tolist(), self.status.tolist(), self.learned.tolist()
-        messages = []
-        for row, time in enumerate(self.times.tolist()):
-            best = self.classes[nearest[row]] if nearest[row] >= 0 else None
-            known = status[row] == KNOWN
-            messages.append(
-                Prediction(
-                    self.seq + row,
-                    moment(time),
-                    best if best is not None and known else UNKNOWN,
-                    best,
-                    certainty[row],
-                    learned[row],
-                    None if status[row] == NO_MODEL else self.model,
-                    self.ids[row] if self.ids else None,
-                    None if known else REASONS[status[row]],
-                    () if known else self.deviating_at(row),
-                    self.missing_at(row) if row in incomplete else (),
-                    round(coverage[row], 3) if coverage and coverage[row] < THIN_COVERAGE else None,
-                )
-            )
+        if self.coverage is not None or any(self.status.tolist()) or np.count_nonzero(gaps):  # KNOWN is 0
+            thin = False if self.coverage is None else self.coverage < THIN_COVERAGE
+            for row in np.flatnonzero((self.status != KNOWN) | gaps.any(axis=1) | thin).tolist():
+                messages[row] = self._with_remarks(messages[row], row)
         return messages
+
+    def _with_remarks(self, plain: Prediction, row: int) -> Prediction:
+        status, coverage = self.status.item(row), 1.0 if self.coverage is None else self.coverage.item(row)
+        return msgspec.structs.replace(
+            plain,
+            label=plain.label if status == KNOWN else UNKNOWN,
+            model=None if status == NO_MODEL else self.model,
+            reason=REASONS.get(status),
+            deviating=() if status == KNOWN else self.deviating_at(row),
+            missing=self.missing_at(row),
+            coverage=round(coverage, 3) if coverage < THIN_COVERAGE else None,
+        )
 
     @classmethod
     def as_line(cls, pieces: Sequence[Self]) -> Self:

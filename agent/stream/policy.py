@@ -16,6 +16,7 @@ from agent.reuse.mode import Mode
 from agent.reuse.recall import SHORTLIST, Candidate, Fitter, Match
 from agent.stream.core import Core
 from agent.stream.descriptions import Descriptions
+from agent.stream.ledger import NEVER
 from agent.stream.outputs import moment
 from agent.stream.suspects import review_sensors
 
@@ -28,19 +29,13 @@ class Policy:
         self._core, self._fitter = core, Fitter(core.config)
         self._descriptions = Descriptions(core)
 
-    def next_due(self) -> float:
-        """The sample before which `act` must be called."""
-        course = self._core.ledger.course
-        watch = course.watch
-        return min(watch.look_at or math.inf, watch.store_at or math.inf, course.sensors_at or math.inf)
-
     def act(self) -> None:
-        """Do one thing that is due."""
+        """Do one thing that the course says is due."""
         core = self._core
         seq, course = core.history.end, core.ledger.course
-        if (course.sensors_at or math.inf) <= seq:
+        if (course.sensors_at or NEVER) <= seq:
             review_sensors(core)
-        elif (course.watch.look_at or math.inf) > seq:
+        elif (course.watch.look_at or NEVER) > seq:
             self._store()
         elif course.watch.trial is not None:
             self._end_trial(course.watch.trial)

@@ -9,11 +9,10 @@ import numpy as np
 from agent.errors import InputError
 from agent.messages import commands
 from agent.messages.commands import MAX_MODEL_BYTES, EntryInfo, Response
-from agent.records import unpack
 from agent.reuse.entry import IMPORTED, Entry, as_file, from_file
 from agent.reuse.mode import Mode
 from agent.stream.checkpoints import describe_period
-from agent.stream.core import Core, Snapshot
+from agent.stream.core import Core
 from agent.stream.descriptions import Descriptions
 from agent.stream.outputs import moment
 
@@ -58,9 +57,9 @@ def remove(core: Core, command: commands.PoolRemove) -> str:
     born = core.pool[name].born
     core.pool.remove(name)
     # Going back over its samples would bring it back.
-    last = max((seq for seq, data in core.snapshots.items() if _names(data) == name), default=born)
+    last = max((one.seq for one in core.snapshots if one.mode and one.mode.name == name), default=born)
     core.take_snapshot()
-    core.forget_snapshots(before=min(last + 1, core.history.end))
+    core.snapshots.forget(before=min(last + 1, core.history.end))
     return f"removed {name}"
 
 
@@ -88,7 +87,7 @@ def take_in(core: Core, command: commands.PoolImport) -> str:
         core.mode = None
         new = tuple(name for name in entry.features if name not in (*ledger.features, *ledger.retired))
         core.select_features(ledger.features + new)
-        core.snapshots = {}  # earlier samples were another model's
+        core.snapshots.clear()  # earlier samples were another model's
         core.use(core.load(entry.records[0]), core.history.end)
     message = f"stored as {entry.name}"
     if merged:
@@ -138,11 +137,6 @@ def _find(core: Core, name: str) -> Entry:
 
 def _in_use(core: Core, entry: Entry) -> bool:
     return core.mode is not None and core.mode.name == entry.name
-
-
-def _names(snapshot: bytes) -> str | None:
-    mode = unpack(snapshot, Snapshot).mode
-    return mode.name if mode else None
 
 
 def _info(core: Core, entry: Entry) -> EntryInfo:

@@ -59,7 +59,7 @@ def _find(core: Core, start: datetime, end: datetime | None) -> tuple[np.ndarray
     """The samples in that time, their rows in the history, and a note if earlier ones are out of reach."""
     if end is not None and end < start:
         raise InputError("`to` is before `from`")
-    first = min(core.snapshots)
+    first = core.snapshots.first
     rows = core.history.rows(first)
     times = core.history.times[rows]
     if np.isnan(times).all():
@@ -74,7 +74,7 @@ def _find(core: Core, start: datetime, end: datetime | None) -> tuple[np.ndarray
 
 def _go_back(core: Core, seq: int) -> None:
     # A snapshot at that very sample may already hold the mode that its label started.
-    snapshot = core.snapshot_before(seq - 1) or core.snapshot_before(seq)
+    snapshot = core.snapshots.latest_by(seq - 1) or core.snapshots.latest_by(seq)
     assert snapshot is not None
     # A mode's first samples come before the snapshot that starts it, so only later modes can be made again.
     current = snapshot.mode and snapshot.mode.name
@@ -84,7 +84,7 @@ def _go_back(core: Core, seq: int) -> None:
     core.mode = core.load(snapshot.mode) if snapshot.mode else None
     core.ledger.course = course = snapshot.course
     course.masked = {name: why for name, why in course.masked.items() if name in core.ledger.features}
-    core.forget_snapshots(after=snapshot.seq)
+    core.snapshots.forget(after=snapshot.seq)
     core.ledger.batch = core.history.take_back(snapshot.seq)
 
 

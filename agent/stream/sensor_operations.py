@@ -5,10 +5,9 @@ import msgspec
 from agent.config.readings import MAX_FEATURES
 from agent.errors import InputError
 from agent.messages import commands
-from agent.records import pack, unpack
 from agent.reuse.drift import majority
 from agent.reuse.mode import ModeRecord
-from agent.stream.core import Core, Snapshot
+from agent.stream.core import Core
 from agent.stream.suspects import estimate_step
 
 
@@ -55,9 +54,8 @@ def rename(core: Core, command: commands.SensorRename) -> str:
 
     for entry in core.pool:
         core.pool.put(entry.with_records([in_record(record) for record in entry.records]))
-    for seq, data in core.snapshots.items():
-        snapshot = unpack(data, Snapshot)
-        core.snapshots[seq] = pack(msgspec.structs.replace(snapshot, mode=snapshot.mode and in_record(snapshot.mode)))
+    for snapshot in core.snapshots:
+        core.snapshots.put(msgspec.structs.replace(snapshot, mode=snapshot.mode and in_record(snapshot.mode)))
     ledger.features, ledger.told.suspects = renamed(ledger.features), renamed(ledger.told.suspects)
     if core.mode is not None:
         core.mode.features = ledger.features

@@ -1,7 +1,7 @@
 """One stream: samples in, predictions and events out."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -39,7 +39,7 @@ class Stream:
         self._policy = Policy(self._core)
         self._state: State | None = None
         self._no_labels = np.full(self._core.history.stride, NO_LABEL, np.int32)
-        self._blanks, self._blanks_used = Verdicts.blank(0), 0
+        self._blanks: Iterator[Verdicts] = iter(())
         self.job: Job | None = self._find_job()
 
     @property
@@ -118,12 +118,11 @@ class Stream:
         return (mode and mode.model.job) or self._policy.job()
 
     def _advance(self) -> list[Output]:
-        core, ledger = self._core, self._core.ledger
+        core, ledger, history = self._core, self._core.ledger, self._core.history
         while (job := self._find_job()) is None:
-            due = self._policy.next_due()
-            if due <= core.history.end:
+            if (due := ledger.course.due) <= history.end:
                 self._policy.act()
-            elif core.history.end % core.history.stride == 0 and core.history.end not in core.snapshots:
+            elif history.end % history.stride == 0 and history.end not in core.snapshots:
                 core.take_snapshot()
             elif ledger.batch is not None:
                 self._run_stretch(ledger.batch, due)
@@ -140,15 +139,16 @@ class Stream:
             self._state = None
         return out
 
-    def _run_stretch(self, batch: Batch, due: float) -> None:
+    def _run_stretch(self, batch: Batch, due: int) -> None:
         """Do the samples up to the next point at which something other than the model has to act."""
         core, start = self._core, batch.done
-        seq = core.history.end
-        stop = start + int(min(len(batch.times) - start, due - seq, core.history.stride - seq % core.history.stride))
+        ledger, history, seq = core.ledger, core.history, core.history.end
+        raw, times, total = batch.values, batch.times, len(batch.times)
+        stop = start + min(total - start, due - seq, history.stride - seq % history.stride)
         flags = 0
         if batch.flags is not None:
             flags = batch.flags.item(start)
-            if flags & NEW_MODE and core.mode is not None and core.ledger.course.watch.since != seq:
+            if flags & NEW_MODE and core.mode is not None and ledger.course.watch.since != seq:
                 self._policy.start_mode(seq, self._labelled_ahead(batch))
                 return
             stop = start + _length_of_first_run(batch.flags[start:stop])
@@ -156,46 +156,39 @@ class Stream:
         if batch.labels is not None:
             stop = self._prepare_labels(batch.labels, start, stop)
             labels = batch.labels[start:stop]
-        mode, raw, times = core.mode, batch.values[start:stop], batch.times[start:stop]
-        values, verdicts, count = core.without_masked(raw), self._blank_verdicts(stop - start), stop - start
+        if (count := stop - start) < total:
+            raw, times = raw[start:stop], times[start:stop]
+        mode, values, verdicts = core.mode, core.without_masked(raw), self._blank_verdicts(count)
         if mode is not None:
             codes = self._no_labels[:count] if labels is None else mode.encode(labels)
             mode.model.self_labelling = not flags & HELD
             done = self._run_model(mode, Rows(values, codes, core.clock(times)), verdicts, labels is not None, flags)
-            if labels is not None and len(mode.classes) == MAX_CLASSES and core.ledger.revision is None:
-                core.ledger.labels_ignored += sum(label not in mode.codes for label in labels[:done])
+            if labels is not None and len(mode.classes) == MAX_CLASSES and ledger.revision is None:
+                ledger.labels_ignored += sum(label not in mode.codes for label in labels[:done])
             if done < count:
                 stop, raw, times, values = start + done, raw[:done], times[:done], values[:done]
                 labels, verdicts = labels and labels[:done], Verdicts(*(array[:done] for array in verdicts))
-        core.history.append(raw, times, labels, flags, verdicts.status)
+        nearest, status, certainty, _, learned, deviating = verdicts
+        history.append(raw, times, labels, flags, status)
         batch.done = stop
-        if stop == len(batch.times):
-            core.ledger.batch = None
-        if stop > start and core.ledger.revision is None:
-            made = Predictions(
-                seq,
-                core.model_name,
-                mode.classes if mode else (),
-                core.ledger.features,
-                times,
-                values,
-                verdicts.nearest,
-                verdicts.status,
-                verdicts.certainty,
-                verdicts.learned,
-                verdicts.deviating,
-                batch.ids and batch.ids[start:stop],
-                None if batch.coverage is None else batch.coverage[start:stop],
-            )
+        if stop == total:
+            ledger.batch = None
+        if stop > start and ledger.revision is None:
+            name, classes = (mode.name, mode.classes) if mode else (None, ())
+            ids = batch.ids and batch.ids[start:stop]
+            coverage = None if batch.coverage is None else batch.coverage[start:stop]
+            judged = (nearest, status, certainty, learned, deviating)
+            made = Predictions(seq, name, classes, ledger.features, times, values, *judged, ids, coverage)
             self._publish(made, raw, batch.line)
 
     def _blank_verdicts(self, count: int) -> Verdicts:
-        """Cut from a stock, because making six arrays for one sample takes as long as judging it."""
-        if self._blanks_used + count > len(self._blanks.status):
-            self._blanks, self._blanks_used = Verdicts.blank(max(count, _BLANKS)), 0
-        rows = slice(self._blanks_used, self._blanks_used + count)
-        self._blanks_used += count
-        return Verdicts._make([array[rows] for array in self._blanks])
+        """For one sample they are cut from a stock, because making six arrays takes as long as judging it."""
+        if count != 1:
+            return Verdicts.blank(count)
+        if (blank := next(self._blanks, None)) is None:
+            self._blanks = map(Verdicts, *(array[:, None] for array in Verdicts.blank(_BLANKS)))
+            return next(self._blanks)
+        return blank
 
     def _prepare_labels(self, labels: list[str | None], start: int, stop: int) -> int:
         """Make ready for the first sample's label, and return where another label needs the same."""
@@ -242,13 +235,13 @@ class Stream:
                     surprise = status == NOVEL or (status == KNOWN and label != verdicts.nearest.item(row))
                     if surprise and not flags & SAME_MODE:
                         watch.note_labelled(seq + row, core.block, mode, label, status, verdicts.misfit.item(row))
-                        stop = int(min(stop, self._policy.next_due() - seq))
+                        stop = min(stop, course.due - seq)
                 elif status == NOVEL and watch.lost is None:
                     # Look for a lone sensor at the second new sample in a row, before a spell is confirmed.
                     if watch.novel[-1:] == [seq + row - 1] and len(mode.features) >= FEWEST_SENSORS:
                         course.sensors_at = seq + done
                     watch.note_novel(seq + row, core.block)
-                    stop = int(min(stop, self._policy.next_due() - seq))
+                    stop = min(stop, course.due - seq)
             if mode.model.job is not None:
                 break
         return done

@@ -6,7 +6,8 @@ from agent.learn.model import KNOWN, NOVEL
 from agent.reuse.block import Block
 from agent.reuse.drift import pause
 from agent.reuse.mode import Mode
-from agent.stream.core import Core, Masked
+from agent.stream.core import Core
+from agent.stream.ledger import Masked
 
 FEWEST_SENSORS = 4  # with fewer, the rest cannot vouch for the plant
 

@@ -9,8 +9,6 @@ import numpy as np
 from agent.evaluation.trial import NONE, Judged
 from agent.messages.events import Event, ModelReused, ModelTrained
 
-_CODES = 1024  # more than there can be classes
-
 
 def share(part: float, whole: float) -> float:
     return part / whole if whole else math.nan
@@ -33,9 +31,10 @@ class Score(msgspec.Struct):
         self.unknown += int(np.count_nonzero(item.label == NONE))
         truth = item.truth[item.scored]
         self.nearest_right += int(np.count_nonzero(truth == item.nearest[item.scored]))
-        pairs, counts = np.unique(truth * _CODES + item.label[item.scored] - NONE, return_counts=True)
-        for pair, count in zip(pairs.tolist(), counts.tolist(), strict=True):
-            self.confusion[pair // _CODES, pair % _CODES + NONE] += count
+        codes = int(item.label.max()) - NONE + 1
+        counts = np.bincount(truth * codes + item.label[item.scored] - NONE)
+        for pair in np.flatnonzero(counts).tolist():
+            self.confusion[pair // codes, pair % codes + NONE] += int(counts[pair])
 
     @property
     def scored(self) -> int:

@@ -3,6 +3,7 @@
 import re
 from typing import TextIO
 
+import msgspec
 import numpy as np
 
 from agent.evaluation.trial import Judged
@@ -22,8 +23,9 @@ def _cell(text: str) -> str:
 def _stamps(times: np.ndarray) -> list[str]:
     if np.isnan(times[0]):
         return [""] * len(times)
-    moments = np.rint(times * 1000).astype("datetime64[ms]")
-    return [f"{text.removesuffix('.000')}Z" for text in np.datetime_as_string(moments).tolist()]
+    # msgspec writes ISO 8601 several times as fast as NumPy does, but with six decimals where there are any.
+    array = msgspec.json.encode(np.rint(times * 1000).astype("datetime64[ms]").tolist()).decode()
+    return array.replace('000"', '"').replace('",', 'Z",').replace('"]', "Z")[2:].split('","')
 
 
 class Sheet:

@@ -100,11 +100,17 @@ class Trial:
             if samples.labels is None:
                 pieces.append(np.full(len(samples), NONE, np.int32))
                 continue
-            for label in dict.fromkeys(samples.labels):
-                if label is not None and label not in self._codes:
-                    self._codes[label] = 2 * self._class_code(label.removeprefix(_SHOWN)) + (label[0] != _SHOWN)
-            pieces.append(np.fromiter(map(self._codes.__getitem__, samples.labels), np.int32, len(samples)))
+            try:
+                pieces.append(self._coded(samples.labels))
+            except KeyError:
+                for label in dict.fromkeys(samples.labels):
+                    if label is not None and label not in self._codes:
+                        self._codes[label] = 2 * self._class_code(label.removeprefix(_SHOWN)) + (label[0] != _SHOWN)
+                pieces.append(self._coded(samples.labels))
         self._truth = np.concatenate(pieces)
+
+    def _coded(self, labels: list[str | None]) -> np.ndarray:
+        return np.fromiter(map(self._codes.__getitem__, labels), np.int32, len(labels))
 
     def _judged(self, outputs: list[Output]) -> Iterator[Judged | Event]:
         while (job := self.pipeline.job) is not None:

@@ -42,7 +42,7 @@ class Gatherer:
         if features is not self._features or timed != self._timed or len(self._values) > _MOST_BYTES:
             full = self.take()
             self._features, self._timed, self._pack = features, timed, struct.Struct(f"{len(features)}d").pack
-        self._values += self._pack(*row)
+        self._values += row if isinstance(row, memoryview) else self._pack(*row)
         self._readings.append(reading)
         self._messages.append(message)
         return full

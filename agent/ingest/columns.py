@@ -52,7 +52,8 @@ class Columns:
         layout, names = self.layout, reading.names
         if names is None and len(reading.values) == len(layout.positional):
             names = layout.positional
-        row = reading.values if names == layout.names and names else self._placed(names, reading.values)
+        in_order = names and (names is layout.names or names == layout.names)  # `==` would visit every name
+        row = reading.values if in_order else self._placed(names, reading.values)
         layout.taken += 1
         layout.rival_count = 0
         if reading.label is not None:

@@ -5,6 +5,8 @@ import math
 from typing import Any
 from zoneinfo import ZoneInfo
 
+import numpy as np
+
 from agent.config.readings import ReadingsConfig
 from agent.errors import InputError
 from agent.ingest import senml
@@ -17,6 +19,7 @@ from agent.ingest.values import clean_id, clean_label, quoted, to_number
 
 _BARE = "value"  # the path of a payload that is just a number
 _LONGEST_BARE_VALUE = 64
+_MOST_BRACKETS = 3 * MAX_READINGS
 
 
 def check_size(payload: bytes) -> None:
@@ -27,7 +30,9 @@ def check_size(payload: bytes) -> None:
 def _check_counts(payload: bytes) -> None:
     """Counted before parsing, since parsed values take many times the memory of their text."""
     check_size(payload)
-    if payload.count(b",") > MAX_VALUES or payload.count(b"{") + payload.count(b"[") > 3 * MAX_READINGS:
+    text = np.frombuffer(payload, np.uint8)
+    commas, *brackets = (np.count_nonzero(text == sign) for sign in b",{[")
+    if commas > MAX_VALUES or sum(brackets) > _MOST_BRACKETS:
         raise InputError(f"the message is over the limit of {MAX_READINGS:,} readings or {MAX_VALUES:,} values")
 
 
@@ -73,7 +78,7 @@ class Decoder:
 
     def decode(self, message: Message) -> list[Reading | BadReading]:
         """Raises InputError if the whole message is unusable."""
-        if len(message.payload) > MAX_READINGS:
+        if len(message.payload) > _MOST_BRACKETS:
             _check_counts(message.payload)
         decoded = self._plain.decode(message.payload) if self._may_be_plain else None
         if isinstance(decoded, Plain):
@@ -86,7 +91,7 @@ class Decoder:
         values, reading_id = plain.values, None
         try:
             reading_id = None if plain.id is None else clean_id(plain.id)
-            reading = Reading(None, values) if isinstance(values, list) else Reading(*self._plain.unpack(values))
+            reading = Reading(*self._plain.unpack(values))
             if self._paths and reading.names is not None:
                 if reading.names == self._paths:
                     reading.names = self._features

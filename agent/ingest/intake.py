@@ -76,7 +76,7 @@ class Intake:
         self._silence = Silence(config, saved.hearing)
         self._sampler = Sampler(config, saved.sampling) if config.join or config.aggregate else None
         self._max_age = None if config.join else config.duration("max_age")
-        self._previous_row = math.nan  # the time of a file's latest row
+        self._previous_row = self._newest_row = math.nan  # times in a file
         self._out: list[Taken] = []
 
     def _restore(self, parts: Mapping[str, bytes]) -> _Saved:
@@ -262,16 +262,20 @@ class Intake:
             self._sampler = None
         if self._sampler:
             self._sampler.know_sensors()
-        values = (
-            np.where(np.isnan(rows.values), ABSENT, rows.values) if self._config.join and timed else rows.values.copy()
-        )
-        # Neighbouring rows with one time are a fast sensor's, even if their values are equal.
-        repeatable = np.diff(rows.times, prepend=self._previous_row) != 0 if timed else np.zeros(count, np.bool_)
         if count:
-            self._previous_row = rows.times[-1]
-            copy = Samples(rows.features, values, rows.times.copy(), rows.labels)
+            copy = Samples(rows.features, rows.values.copy(), rows.times.copy(), rows.labels)
+            if self._config.join and timed:
+                copy.values[np.isnan(copy.values)] = ABSENT
+            repeatable = self._may_repeat(rows.times)
             self._admit(Block(copy, np.full(count, np.nan), timed, np.zeros(count, np.int64), repeatable))
         return self._hand_over()
+
+    def _may_repeat(self, times: np.ndarray) -> np.ndarray:
+        """Not a row later than all before it, nor one with its neighbour's time, which is a fast sensor's."""
+        newest = np.fmax.accumulate(np.append(self._newest_row, times))
+        repeatable: np.ndarray = (times <= newest[:-1]) & (times != np.append(self._previous_row, times[:-1]))
+        self._previous_row, self._newest_row = times[-1], newest[-1]
+        return repeatable
 
     def finish(self) -> list[Taken]:
         """The end of a file closes every period."""

@@ -24,8 +24,8 @@ def _mixed(key: int, word: int) -> int:
 @kernel
 def blank_out(values: Floats, largest: float, keep_infinity: bool) -> None:
     for cell in range(len(values)):
-        if abs(values[cell]) > largest and not (keep_infinity and values[cell] == math.inf):
-            values[cell] = math.nan
+        value = values[cell]  # with no branch, the loop vectorises
+        values[cell] = math.nan if (abs(value) > largest) & ((value != math.inf) | (not keep_infinity)) else value
 
 
 @kernel
@@ -33,9 +33,9 @@ def fingerprint(value_bits: Longs, time_bits: Longs, tags: Longs, keys: Longs) -
     """One key per row. Missing values do not count, so a key stays the same when the stream gains a feature."""
     width = len(value_bits) // len(keys)
     for row in range(len(keys)):
-        key = 0
+        key, cells = 0, value_bits[row * width : (row + 1) * width]
         for column in range(width):
-            bits = value_bits[row * width + column]
+            bits = cells[column]
             mixed = _mixed((column + 1) * 0x1F83D9ABFB41BD6B, bits ^ ((bits >> 32) & 0xFFFFFFFF))
             key += mixed if (bits >> 52) & 0x7FF != 0x7FF else 0
         keys[row] = _mixed(_mixed(_mixed(key, time_bits[row]), tags[row]), 0)
@@ -107,9 +107,15 @@ def repair_times(times: Floats, arrived: Floats, stuck: Flags, new: Flags, clock
 @kernel
 def hear(values: Floats2, arrived: Floats, heard: Floats, gaps: Floats, silent: Flags) -> None:
     """Note when each sensor last had a value, and its longest recent gap. An outage counts only a little."""
+    all_heard_at = math.nan
     for row in range(len(values)):
+        if arrived[row] == all_heard_at:
+            continue
+        all_heard_at = arrived[row]
         for column in range(values.shape[1]):
-            if math.isfinite(values[row, column]):
+            if not math.isfinite(values[row, column]):
+                all_heard_at = math.nan
+            else:
                 gap = arrived[row] - heard[column]
                 if gap > 0:
                     gap = min(gap, max(3 * gaps[column], _DAY))

@@ -1,11 +1,17 @@
 """The usual reading, which msgspec reads and checks in one pass."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
 import msgspec
+import numpy as np
+
+from agent.ingest.text_kernels import read_arrays
 
 _READINGS_TO_SPECIALISE = 32
+_BULK_BYTES = 2048
+_STARTS_AS_BULK = re.compile(rb'\[\{[^\[]{0,400}"values": ?\[(?:[-+.\deE]{1,16}, ?){7}')
 
 
 class Plain(msgspec.Struct, gc=False):
@@ -15,12 +21,35 @@ class Plain(msgspec.Struct, gc=False):
     id: int | str | None = None
 
 
+class _Unread(Plain, gc=False):
+    values: msgspec.Raw
+
+
 def _decoder(values: Any) -> Callable[[bytes], Plain | list[Plain]]:
     reading: Any = msgspec.defstruct("Reading", [("values", values | list[float])], bases=(Plain,), gc=False)
     return msgspec.json.Decoder(reading | list[reading]).decode
 
 
 _decode_any_keys = _decoder(dict[str, float])
+_decode_unread = msgspec.json.Decoder(list[_Unread]).decode
+
+
+def _decode_bulk(payload: bytes) -> list[Plain] | None:
+    """Many long arrays of short numbers go straight into one array, with no Python float for each."""
+    try:
+        readings: list[Any] = _decode_unread(payload)
+    except (ValueError, RecursionError):
+        return None
+    text, width = bytearray().join([reading.values for reading in readings]), bytes(readings[0].values).count(b",") + 1
+    if 2 * width * len(readings) > len(text):  # the first is longer than the others
+        return None
+    values = np.empty(width * len(readings))
+    if not read_arrays(np.frombuffer(text, np.uint8), values):
+        return None
+    numbers = values.data
+    for row, reading in enumerate(readings):
+        reading.values = numbers[row * width : (row + 1) * width]
+    return readings
 
 
 class PlainDecoder:
@@ -34,6 +63,8 @@ class PlainDecoder:
 
     def decode(self, payload: bytes) -> Plain | list[Plain] | None:
         """None for anything else, good or bad."""
+        if len(payload) > _BULK_BYTES and _STARTS_AS_BULK.match(payload) and (readings := _decode_bulk(payload)):
+            return readings
         for decode in (self._decode, _decode_any_keys) if self._keys else (self._decode,):
             try:
                 return decode(payload)
@@ -41,8 +72,10 @@ class PlainDecoder:
                 continue
         return None
 
-    def unpack(self, values: Any) -> tuple[tuple[str, ...], Any]:
-        """The names and the numbers of a `values` that is not a list."""
+    def unpack(self, values: Any) -> tuple[tuple[str, ...] | None, Any]:
+        """The names, if it has any, and the numbers of a reading's `values`."""
+        if isinstance(values, (list, memoryview)):
+            return None, values
         if not isinstance(values, dict):
             return values.__struct_encode_fields__, msgspec.structs.astuple(values)
         keys = tuple(values)

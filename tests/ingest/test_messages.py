@@ -81,6 +81,20 @@ def test_a_bad_message_is_rejected_with_its_cause(payload, cause):
     assert len(fed.causes[0]) < 300
 
 
+SPELLINGS = ["0", "-0", "-0.0", "12", "-3.25", "1e3", "2.5E-7", "9e29", "0.1234567890123456789", "1e99", "null", '"7"']
+
+
+@given(st.lists(st.sampled_from(SPELLINGS), max_size=3), st.sampled_from([",", ", ", " ,\n"]), st.integers(-1, 1))
+def test_a_bulk_of_arrays_reads_bit_for_bit_like_its_readings_alone(odd, comma, surplus):
+    rows = np.random.default_rng(0).normal(size=(20, 30)).round(4).astype(str).tolist()
+    rows[7][: len(odd)] = odd
+    rows[9], rows[11] = rows[9] + ["1"] * surplus, rows[11][: 30 - abs(surplus)]
+    readings = [f'{{"ts": {T0 + at}, "values": [{comma.join(row)}]}}' for at, row in enumerate(rows)]
+    together, alone = Fed(f"[{','.join(readings)}]".encode()), Fed(*map(str.encode, readings))
+    assert np.array(together.column("values")).tobytes() == np.array(alone.column("values")).tobytes()
+    assert together.causes == alone.causes
+
+
 def test_a_bad_reading_in_a_batch_is_named_by_its_id():
     fed = Fed([GOOD, {"id": "r7", "values": {"a": "x"}}, GOOD])
     assert len(fed.rows) == 2

@@ -8,13 +8,14 @@ import msgspec
 import numpy as np
 
 from agent.errors import InputError
-from agent.ingest import table_kernels as kernels
+from agent.ingest import text_kernels as kernels
+from agent.ingest.kernels import blank_out
 from agent.ingest.message import LARGEST_VALUE
 from agent.ingest.table.header import Header
 
 T = TypeVar("T")
 
-_POWERS = np.array([float(10**power) for power in range(23)])
+_ALL = slice(None)
 _TO_JSON = bytes.maketrans(b",\0", b".,")
 _decode_numbers = msgspec.json.Decoder(list[float]).decode
 
@@ -29,15 +30,8 @@ class Cells:
         size = (min(self.lines, len(self._text) // needed + 1), len(header.names))
         values, starts, stops = np.empty(size), np.empty(size, np.int32), np.empty(size, np.int32)
         shape = np.empty((size[0], 3), np.int32)
-        count = kernels.split(
-            self._text, ord(header.delimiter), ord(header.numbers.mark), _POWERS, values, starts, stops, shape
-        )
-        self.values, self._starts, self._stops, self._shape = (
-            values[:count],
-            starts[:count],
-            stops[:count],
-            shape[:count],
-        )
+        count = kernels.split(self._text, ord(header.delimiter), ord(header.numbers.mark), values, starts, stops, shape)
+        self.values, self._starts, self._stops, self._shape = (part[:count] for part in (values, starts, stops, shape))
         for row in np.flatnonzero((self._shape[:, 1] < needed) | (self._shape[:, 2] > size[1]))[:1]:
             raise self._fault(row, f"the header has {size[1]} cells, but this row has {self._shape[row, 1]}")
 
@@ -55,10 +49,10 @@ class Cells:
 
     def joined(self, column: int) -> str:
         """A column's cells, each ended by a zero byte."""
-        return self._gathered(slice(None), column).decode()
+        return self._gathered(_ALL, column).decode()
 
-    def texts(self, column: int) -> list[str]:
-        return self.joined(column).replace('""', '"').split("\0")[:-1]
+    def texts(self, column: int, rows: np.ndarray | slice = _ALL) -> list[str]:
+        return self._gathered(rows, column).decode().replace('""', '"').split("\0")[:-1]
 
     def each(self, read: Callable[[str], T], texts: list[str]) -> list[T]:
         """`read` on a text per row, in order. A fault names its line."""
@@ -71,13 +65,16 @@ class Cells:
 
     def categories(self, read: Callable[[str], T], column: int) -> list[T]:
         """The same for a column with few distinct texts, each of which is read once."""
-        texts, meanings = self.texts(column), {}
-        for text in dict.fromkeys(texts):
+        firsts, table = np.empty(len(self), np.int32), np.full(2 << len(self).bit_length(), -1, np.int32)
+        kernels.find_firsts(self._text, self._starts[:, column].copy(), self._stops[:, column].copy(), table, firsts)
+        rows, meanings = np.flatnonzero(firsts == np.arange(len(self))), np.empty(len(self), object)
+        for row, text in zip(rows.tolist(), self.texts(column, rows), strict=True):
             try:
-                meanings[text] = read(text)
+                meanings[row] = read(text)
             except InputError as error:
-                raise self._fault(texts.index(text), error) from None
-        return list(map(meanings.__getitem__, texts))
+                raise self._fault(row, error) from None
+        results: list[T] = meanings.take(firsts).tolist()
+        return results
 
     def numbers(self, columns: list[int]) -> np.ndarray:
         values, source = self.values.take(columns, axis=1), np.array(columns)
@@ -89,8 +86,7 @@ class Cells:
                 )
             rows, places = np.nonzero(np.isinf(values))
             values[rows, places] = self._odd_numbers(rows, source[places])
-        if max(np.fmax.reduce(values, None), -np.fmin.reduce(values, None)) > LARGEST_VALUE:
-            values[np.abs(values) > LARGEST_VALUE] = np.nan
+        blank_out(values.reshape(-1), LARGEST_VALUE, False)
         return values
 
     def _odd_numbers(self, rows: np.ndarray, columns: np.ndarray) -> list[float]:

@@ -18,6 +18,7 @@ _GROUPING_SPACE = re.compile(r"(?<=\d)[ '\u2019\u00a0\u202f](?=\d{3}(?!\d))")
 _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")  # 1,234 is a fraction, or over a thousand
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d*)?")
 _FRACTION = re.compile(r"[-+]?\d*([.,])\d+(?:[eE][-+]?\d+)?")
+_PLAIN = re.compile(r"-?\d{1,20}(\.\d+)?", re.ASCII)
 _OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -61,6 +62,8 @@ class Numbers:
 
     def kind(self, cell: str) -> str:
         """`number`, `empty` or `text`."""
+        if self._marks and _PLAIN.fullmatch(cell):
+            return "number"
         try:
             return "number" if _EITHER.fullmatch(cell) or not math.isnan(self.read(cell, "")) else "empty"
         except InputError:

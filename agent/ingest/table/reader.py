@@ -145,8 +145,9 @@ class Table:
                 if len(cells):
                     yield cells
 
-    def _stamps(self, cells: Cells) -> list[str]:
-        return list(map(" ".join, zip(*map(cells.texts, self._header.time), strict=True)))
+    def _stamps(self, cells: Cells, rows: slice = slice(None)) -> list[str]:
+        parts = [cells.texts(column, rows) for column in self._header.time]
+        return [" ".join(stamp).strip() for stamp in zip(*parts, strict=True)]
 
     def _times(self) -> Iterator[tuple[Cells, np.ndarray]]:
         columns, dates = self._header.time, None
@@ -155,7 +156,7 @@ class Table:
                 yield cells, np.full(len(cells), np.nan)
                 continue
             dates = dates or Dates(
-                self._stamps(cells)[0].strip(),
+                self._stamps(cells, slice(1))[0],
                 lambda: (stamp for every in self._cells() for stamp in self._stamps(every)),
                 self._config.timezone,
                 self._config.date_order,
@@ -164,7 +165,7 @@ class Table:
             if times is None and len(columns) == 1:
                 times = dates.from_iso(cells.joined(columns[0]))
             if times is None:
-                times = np.array(cells.each(dates.read, [stamp.strip() for stamp in self._stamps(cells)]))
+                times = np.array(cells.each(dates.read, self._stamps(cells)))
             yield cells, times
 
     def _is_descending(self) -> bool:

@@ -18,7 +18,7 @@ WITHOUT = {
     "Noise scaling": {"own_noise": False},
     "Outlier damping": {"outlier_distance": 1e30},
     "Clusters": {"clusters_per_class": 1.0},
-    "The neighbours' vote": {"vote_power": 0.0},
+    "The neighbours' vote": {"neighbours_vote": False},
     "Common tracking": {"common_rate": 0.0},
     "Its adaptive rate": {"rate_step": 0.0},
     "Momentum": {"common_momentum": 0.0, "own_momentum": 0.0},

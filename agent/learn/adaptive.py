@@ -6,17 +6,17 @@ from typing import Self
 import numpy as np
 
 from agent.compiled import Floats
+from agent.compiled.pinned import Pinned
 from agent.config.learner import LearnerConfig
 from agent.jobs import Answer
 from agent.learn import adaptive_record
 from agent.learn.adaptive_kernels import ALL_ROWS, LABELLED_ROWS, NOTHING, advance
-from agent.learn.model import KNOWN, NO_LABEL, NOVEL, ModelRecord, Rows, Verdicts
+from agent.learn.model import ModelRecord, Rows, Verdicts
 from agent.learn.refit import refit
 from agent.learn.regroup import with_cluster, with_slots
 from agent.learn.state import (
     COMMON_RATE,
     DRIFT,
-    LABELS,
     LARGEST_OFFSET,
     LEARNED,
     SHARE,
@@ -28,11 +28,11 @@ from agent.learn.state import (
     Clusters,
     Memory,
     Tuning,
+    assemble,
     blind_metric,
     empty_clusters,
     empty_on_axes,
     empty_tracker,
-    scratch_for,
 )
 
 DEFAULT_WINDOW = 200
@@ -49,10 +49,14 @@ class AdaptiveKnn:
         tuning = tuning or Tuning()
         tracker = empty_tracker(n_features)
         tracker.tally[COMMON_RATE], tracker.tally[STEADY_RATE] = tuning.common_rate, 2 * tuning.common_rate
+        tracker.tally[UNTIL_REFIT] = 1
         slots = config.window or DEFAULT_WINDOW
         clusters, on_axes = empty_clusters(0, slots, n_features), empty_on_axes(0, slots, 1)
-        work = scratch_for(clusters, on_axes, config.k)
-        self._memory = Memory(clusters, on_axes, blind_metric(n_features), tracker, tuning, work)
+        self._pinned = Pinned(assemble(clusters, on_axes, blind_metric(n_features), tracker, tuning, config.k))
+
+    @property
+    def _memory(self) -> Memory:
+        return self._pinned.value
 
     @property
     def n_features(self) -> int:
@@ -65,32 +69,20 @@ class AdaptiveKnn:
     def run(self, rows: Rows, out: Verdicts, start: int, stop: int, patience: int) -> int:
         learns = ALL_ROWS if self.self_labelling else LABELLED_ROWS
         while start < stop and patience > 0:
-            if len(self._memory.clusters.label):
-                end = advance(self._memory, rows, out, start, stop, patience, learns)
-            else:
-                usable = (rows.labels[start:stop] != NO_LABEL) & ~np.isnan(rows.values[start:stop]).all(1)
-                if not usable.any():
-                    return stop
-                end = -1 - (start + int(usable.argmax()))
-                self._memory.tracker.tally[LABELS] += 1
-            if end < 0:
-                end = -end
-                self._add_cluster(rows.values[end - 1], rows.labels[end - 1])
-                out.learned[end - 1] = True
-            elif self._memory.tracker.tally[UNTIL_REFIT] <= 0:
+            start = advance(self._pinned, rows, out, start, stop, patience, learns)
+            if start >= 0:
+                break
+            start, patience = -start, self._memory.work.patience.item()
+            if self._memory.tracker.tally[UNTIL_REFIT] <= 0:
                 self._refit(self._memory.clusters)
             else:
-                return end
-            status, labels = out.status[start:end], rows.labels[start:end]
-            wrong = (status == KNOWN) & (labels != NO_LABEL) & (labels != out.nearest[start:end])
-            patience -= int((wrong | (status == NOVEL)).sum())
-            start = end
+                self._add_cluster(rows.values[start - 1], rows.labels[start - 1])
+                out.learned[start - 1] = True
         return start
 
     def judge(self, rows: Rows) -> Verdicts:
         out = Verdicts.blank(len(rows.values))
-        if len(self._memory.clusters.label):
-            advance(self._memory, rows, out, 0, len(rows.values), 0, NOTHING)
+        advance(self._pinned, rows, out, 0, len(rows.values), 0, NOTHING)
         return out
 
     def answer(self, answer: Answer) -> None:
@@ -105,7 +97,7 @@ class AdaptiveKnn:
 
     def _refit(self, clusters: Clusters) -> None:
         memory = self._memory
-        self._memory = refit(clusters, memory.metric, memory.tracker, memory.tuning, self._k)
+        self._pinned = Pinned(refit(clusters, memory.metric, memory.tracker, memory.tuning, self._k))
 
     def shift(self, offset: Floats) -> None:
         tracker, offset = self._memory.tracker, np.nan_to_num(offset)
@@ -114,7 +106,7 @@ class AdaptiveKnn:
         tracker.lasting[:] = tracker.tally[SPELL] = 0
 
     def select_features(self, columns: Sequence[int]) -> None:
-        old, on_axes, metric, tracker, tuning, _ = self._memory
+        old, on_axes, metric, tracker, tuning, *_ = self._memory
         added = np.array(columns) < 0
 
         def pick(array: np.ndarray, fill: float = 0) -> np.ndarray:
@@ -132,7 +124,7 @@ class AdaptiveKnn:
         tracker = tracker._replace(
             origin=pick(tracker.origin, np.nan), speed=pick(tracker.speed), lasting=pick(tracker.lasting)
         )
-        self._memory = Memory(clusters, on_axes, metric, tracker, tuning, scratch_for(clusters, on_axes, self._k))
+        self._pinned = Pinned(assemble(clusters, on_axes, metric, tracker, tuning, self._k))
         # In another order the same features need no new metric.
         if len(clusters.label) and sorted(columns) != list(range(old.centre.shape[1])):
             tracker.tally[YOUNG_SINCE] = tracker.tally[LEARNED]
@@ -162,7 +154,7 @@ class AdaptiveKnn:
         memory = adaptive_record.from_record(record, config.k)
         model = cls(len(memory.tracker.origin), config)
         if len(memory.clusters.label):
-            slots, model._memory = model._memory.clusters.window.shape[1], memory
+            slots, model._pinned = model._memory.clusters.window.shape[1], Pinned(memory)
             if slots != memory.clusters.window.shape[1]:
                 model._refit(with_slots(memory.clusters, slots))
         return model

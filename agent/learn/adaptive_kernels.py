@@ -3,6 +3,7 @@
 import math
 
 from agent.compiled import Floats, helper, kernel
+from agent.compiled.pinned import Pinned
 from agent.learn.metric_kernels import fill_gaps, project, squared_distance, subtract
 from agent.learn.model import KNOWN, NO_LABEL, NO_MODEL, NOVEL, TOO_FEW_SENSORS, Rows, Verdicts
 from agent.learn.novelty_kernels import adapt_steady_rate, mind_the_gap, name_deviating, watch_lasting
@@ -29,7 +30,7 @@ from agent.learn.trust_kernels import (
     trusts_itself,
     worth_tracking,
 )
-from agent.learn.vote_kernels import belief_in_class, best_cluster, best_cluster_of, find_neighbours, weigh_clusters
+from agent.learn.vote_kernels import belief_in_class, best_cluster, best_cluster_of
 
 # What a call may learn from.
 NOTHING, LABELLED_ROWS, ALL_ROWS = range(3)
@@ -90,9 +91,7 @@ def _misfit(memory: Memory, c: int, distance: float, column: int) -> float:
 @helper
 def _predict(memory: Memory, values: Floats, present: float) -> tuple[int, float]:
     """The sample's cluster, and its squared distance from it."""
-    find_neighbours(memory.clusters, memory.on_axes, memory.work)
-    weigh_clusters(memory.clusters, memory.metric, memory.tuning, memory.work)
-    chosen = best_cluster(memory.clusters, memory.work)
+    chosen = best_cluster(memory)
     distance = _measure(memory, chosen, values, present)
     # A model that does not follow drift meets samples far off its axes, which then say little.
     adrift = distance > _FAR * (memory.clusters.stats[chosen, USUAL] + _FAR) and not trusts_itself(memory)
@@ -151,14 +150,13 @@ def _step(memory: Memory, rows: Rows, out: Verdicts, i: int, learns: int) -> boo
         steady = count_run(memory, nearest if label == NO_LABEL else label) == STEADY
     if steady:
         excess, lasting = watch_lasting(memory, c, distance)
-        distance = _measure(memory, c, values, present)  # the watch has used the working space
     misfit = _misfit(memory, c, distance, STEADY_LIMIT if steady else LIMIT)
     worst = max(misfit, lasting)
     status = NO_MODEL if not ready else TOO_FEW_SENSORS if not usable else NOVEL if worst > 1 else KNOWN
     out.status[i], out.misfit[i], out.learned[i] = status, worst, False
     out.nearest[i] = nearest if ready else NO_LABEL
     discount = (1.0 if usable else present) / max(worst, 1.0) ** 2
-    out.certainty[i] = discount * belief_in_class(clusters, work, nearest) if ready else 0.0
+    out.certainty[i] = discount * belief_in_class(memory, nearest) if ready else 0.0
     out.deviating[i] = -1
     if status == NOVEL:
         offset = work.offset if misfit > lasting else memory.tracker.lasting
@@ -176,7 +174,7 @@ def _step(memory: Memory, rows: Rows, out: Verdicts, i: int, learns: int) -> boo
     else:
         tally[LABELS] += 1
         far = _misfit(memory, c, distance, LIMIT) > _NEW_CLUSTER_MISFIT
-        c = best_cluster_of(clusters, work, label)
+        c = best_cluster_of(memory, label)
         if c < 0 or (far and _has_room(memory, label)):
             return False
         distance = _measure(memory, c, values, present)
@@ -188,14 +186,32 @@ def _step(memory: Memory, rows: Rows, out: Verdicts, i: int, learns: int) -> boo
     return True
 
 
+@helper
+def _is_first_label(memory: Memory, rows: Rows, i: int) -> bool:
+    if rows.labels[i] != NO_LABEL:
+        for value in rows.values[i]:
+            if value == value:
+                memory.tracker.tally[LABELS] += 1
+                return True
+    return False
+
+
 @kernel
-def advance(memory: Memory, rows: Rows, out: Verdicts, start: int, stop: int, patience: int, learns: int) -> int:
-    """Return the index of the first row not done, or -1 - i if row i was predicted and needs a new cluster."""
+def advance(model: Pinned[Memory], rows: Rows, out: Verdicts, start: int, stop: int, patience: int, learns: int) -> int:
+    """Return the index of the first row not done, or -1 - i if row i leaves a refit or a new cluster to be made."""
+    memory = model.value
     for i in range(start, stop):
-        if not _step(memory, rows, out, i, learns):
-            return -1 - i
         label = rows.labels[i]
+        if len(memory.clusters.label):
+            placed = _step(memory, rows, out, i, learns)
+        else:
+            placed = learns == NOTHING or not _is_first_label(memory, rows, i)
+        if learns == NOTHING:
+            continue
         patience -= out.status[i] == NOVEL or (out.status[i] == KNOWN and label != NO_LABEL and label != out.nearest[i])
-        if learns != NOTHING and (patience <= 0 or memory.tracker.tally[UNTIL_REFIT] <= 0):
+        if not placed or memory.tracker.tally[UNTIL_REFIT] <= 0:
+            memory.work.patience[0] = patience
+            return -1 - i
+        if patience <= 0:
             return i + 1
     return stop

@@ -12,11 +12,11 @@ from agent.learn.state import (
     SIZE,
     Memory,
     Tuning,
+    assemble,
     blind_metric,
     empty_clusters,
     empty_on_axes,
     empty_tracker,
-    scratch_for,
 )
 from agent.learn.stored import MOST_CLASSES, require, stored_array
 
@@ -64,4 +64,4 @@ def from_record(record: ModelRecord, k: int) -> Memory:
     counts, sizes = clusters.stats[:, COUNT], clusters.stats[:, SIZE]
     require((clusters.label < MOST_CLASSES).all(), "a cluster has no valid class")
     require(((counts >= 1) & (counts < 2**53) & (sizes > 0)).all(), "a cluster is empty")
-    return Memory(clusters, on_axes, metric, tracker, Tuning(), scratch_for(clusters, on_axes, k))
+    return assemble(clusters, on_axes, metric, tracker, Tuning(), k)

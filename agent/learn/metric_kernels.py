@@ -11,11 +11,17 @@ _FARTHEST = 1e30
 
 @helper
 def project(matrix: Singles2, vector: Singles, out: Floats) -> None:
-    for row in range(matrix.shape[0]):
-        total = np.float32(0)
+    """Four rows at a time, so that the sums need not wait for each other. Past the last row, that row repeats."""
+    last = len(matrix) - 1
+    for i in range(0, len(matrix), 4):
+        j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+        first = second = third = fourth = np.float32(0)
         for column in range(len(vector)):
-            total += matrix[row, column] * vector[column]
-        out[row] = total
+            first += matrix[i, column] * vector[column]
+            second += matrix[j, column] * vector[column]
+            third += matrix[k, column] * vector[column]
+            fourth += matrix[m, column] * vector[column]
+        out[i], out[j], out[k], out[m] = first, second, third, fourth
 
 
 @helper

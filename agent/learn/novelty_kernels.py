@@ -67,14 +67,15 @@ def _contradicts(memory: Memory, distance: float, noise: float) -> bool:
     metric, lasting, work = memory.metric, memory.tracker.lasting, memory.work
     shared = 0.0
     for j in range(len(lasting)):
-        shared += unexplained(lasting, metric, work.along, j) * work.offset[j] * metric.weight[j]
+        shared += unexplained(lasting, metric, work.lasting_along, j) * work.offset[j] * metric.weight[j]
     return shared < 0.5 * distance and distance - shared > 3 * math.sqrt(distance * noise)
 
 
 @helper
 def _lasting_level(memory: Memory, c: int) -> tuple[float, float]:
     """How many times the running mean exceeds what noise alone gives, and its misfit."""
-    metric, tally, stats, along = memory.metric, memory.tracker.tally, memory.clusters.stats[c], memory.work.along
+    metric, tally, stats = memory.metric, memory.tracker.tally, memory.clusters.stats[c]
+    along = memory.work.lasting_along
     distance = squared_distance(memory.tracker.lasting, metric, along)
     season = along[0] ** 2 * (1 - metric.discount[0]) if len(metric.seasons) else 0.0
     distance = max(distance - season, 0.0) / max(stats[USUAL], 1.0)
@@ -96,7 +97,7 @@ def watch_lasting(memory: Memory, c: int, distance: float) -> tuple[float, float
     lasting, tally, stats = memory.tracker.lasting, memory.tracker.tally, memory.clusters.stats[c]
     rate, room = _lasting_rate(tally), stats[LIMIT]
     if tally[SPELL]:
-        plateau = squared_distance(lasting, memory.metric, memory.work.along)
+        plateau = squared_distance(lasting, memory.metric, memory.work.lasting_along)
         if _contradicts(memory, plateau, stats[USUAL] / len(lasting)):
             tally[CONTRADICTED] += 1
             if tally[CONTRADICTED] * rate < 0.06:

@@ -22,10 +22,10 @@ from agent.learn.state import (
     OnAxes,
     Tracker,
     Tuning,
+    assemble,
     empty_on_axes,
     kept,
     oldest_first,
-    scratch_for,
 )
 
 _MOST_ROWS = 600  # behind one metric
@@ -118,4 +118,4 @@ def refit(clusters: Clusters, metric: Metric, tracker: Tracker, tuning: Tuning, 
     # Often while a cluster is young, then rarely; more rarely for wide samples, whose windows are renewed slowly.
     age = tally[LEARNED] - tally[YOUNG_SINCE]
     tally[UNTIL_REFIT] = min(max(age // 6, age - 300, 3), 250 * max(len(tracker.origin), 4))
-    return Memory(clusters, on_axes, metric, tracker, tuning, scratch_for(clusters, on_axes, k))
+    return assemble(clusters, on_axes, metric, tracker, tuning, k)

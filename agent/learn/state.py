@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agent.compiled import Floats, Floats2, Ints, Singles, Singles2, Singles3
+from agent.compiled import Floats, Floats2, Ints, Longs, Singles, Singles2, Singles3
 
 MAX_RANK = 16
 LOGGED_DISTANCES = 128
+TAILS = 30  # degrees of freedom of a cluster's t-distribution
 LARGEST_OFFSET = 1e30  # windows are float32
 
 
@@ -22,7 +23,7 @@ class Tuning(NamedTuple):
     own_noise: bool = True  # scale each feature by its noise alone, not by all its variation
     outlier_distance: float = 2.0  # times the usual squared distance; farther samples count as if they were there
     clusters_per_class: float = 4.0
-    vote_power: float = 0.5  # weight of the neighbours' vote beside the clusters' own fit
+    neighbours_vote: bool = True  # beside the clusters' own fit
     common_rate: float = 0.03  # at first: the share of a sample's offset by which the whole model follows it
     rate_step: float = 0.02  # how fast that rate adapts
     common_momentum: float = 0.2
@@ -127,10 +128,12 @@ class Scratch(NamedTuple):
 
     offset: Singles  # from the cluster last looked at, gaps filled
     along: Floats  # that offset along Metric.directions
+    lasting_along: Floats  # the same for Tracker.lasting
     offsets_on_axes: Floats2  # from each cluster
     distances: Singles  # to each slot of one window
     neighbours: Floats2  # k x (squared distance, class)
-    belief: Floats  # per cluster
+    belief: Floats  # per cluster, in proportion to how likely the sample is to be its own
+    patience: Longs  # what was left of it when the kernel handed a row to Python
 
 
 class Memory(NamedTuple):
@@ -139,6 +142,7 @@ class Memory(NamedTuple):
     metric: Metric
     tracker: Tracker
     tuning: Tuning
+    variances: Floats  # of each cluster in the vote
     work: Scratch
 
 
@@ -174,16 +178,22 @@ def empty_tracker(features: int) -> Tracker:
     return Tracker(np.full(features, np.nan), np.zeros(features), np.zeros(features, np.float32), np.zeros(TALLIES))
 
 
-def scratch_for(clusters: Clusters, on_axes: OnAxes, k: int) -> Scratch:
+def assemble(clusters: Clusters, on_axes: OnAxes, metric: Metric, tracker: Tracker, tuning: Tuning, k: int) -> Memory:
+    """Add the parts that are not stored."""
     count, slots, features = clusters.window.shape
-    return Scratch(
+    # Sizes count as they would on two axes. On many, the widest cluster would win every odd sample.
+    variances = clusters.stats[:, SIZE] ** min(2 / len(metric.axes), 1.0)
+    work = Scratch(
         offset=np.zeros(features, np.float32),
         along=np.zeros(MAX_RANK),
+        lasting_along=np.zeros(MAX_RANK),
         offsets_on_axes=np.zeros_like(on_axes.centre),
         distances=np.zeros(slots, np.float32),
         neighbours=np.zeros((k, 2)),
         belief=np.zeros(count),
+        patience=np.zeros(1, np.int64),
     )
+    return Memory(clusters, on_axes, metric, tracker, tuning, variances, work)
 
 
 def oldest_first(ring: np.ndarray, count: float) -> np.ndarray:

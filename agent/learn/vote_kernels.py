@@ -1,96 +1,78 @@
-"""The nearest neighbours, and how they and the clusters settle on a class."""
+"""How the clusters' own fit and the nearest neighbours settle on a class."""
 
 import math
 
-import numpy as np
-
 from agent.compiled import helper
-from agent.learn.state import COUNT, SHARE, SIZE, Clusters, Metric, OnAxes, Scratch, Tuning
+from agent.learn.search_kernels import find_neighbours
+from agent.learn.state import SHARE, SIZE, TAILS, Memory
 
-_TAILS = 30  # degrees of freedom of a cluster's t-distribution
 _SPARE_VOTE = 0.5
 _SPARE_SHARE = 0.02  # so that a class that has been absent can come back
+_UNSEEN_DOUBT = 1e-4  # certainty is published to three decimals
 
 
 @helper
-def find_neighbours(clusters: Clusters, on_axes: OnAxes, work: Scratch) -> None:
-    """Fill `work.neighbours`, nearest first. Places that stay empty get class -1."""
-    nearest, distances = work.neighbours, work.distances
-    last = len(nearest) - 1
-    for place in range(last + 1):
-        nearest[place, 0], nearest[place, 1] = np.inf, -1
-    for c in range(len(clusters.label)):
-        filled = min(int(clusters.stats[c, COUNT]), len(distances))
-        for slot in range(filled):
-            distances[slot] = 0
-        for axis in range(on_axes.window.shape[1]):
-            position, stored = np.float32(work.offsets_on_axes[c, axis]), on_axes.window[c, axis]
-            for slot in range(filled):
-                gap = stored[slot] - position
-                distances[slot] += gap * gap
-        worst = np.float32(nearest[last, 0])
-        for slot in range(filled):
-            if distances[slot] < worst:
-                place = last
-                while place > 0 and nearest[place - 1, 0] > distances[slot]:
-                    nearest[place, 0], nearest[place, 1] = nearest[place - 1, 0], nearest[place - 1, 1]
-                    place -= 1
-                nearest[place, 0], nearest[place, 1] = distances[slot], clusters.label[c]
-                worst = np.float32(nearest[last, 0])
-
-
-@helper
-def weigh_clusters(clusters: Clusters, metric: Metric, tuning: Tuning, work: Scratch) -> None:
-    """Fill `work.belief`, which sums to 1: each cluster's own fit, times its share and its class's votes."""
-    axes = len(metric.axis_precision)
-    best = -np.inf
-    for c in range(len(clusters.label)):
+def _weigh_clusters(memory: Memory) -> int:
+    """Fill `work.belief` with each cluster's t-density, weighted by its share. Return the likeliest cluster."""
+    stats, belief, offsets = memory.clusters.stats, memory.work.belief, memory.work.offsets_on_axes
+    precision, least = memory.metric.axis_precision, math.inf
+    for c in range(len(belief)):
         distance = 0.0
-        for axis in range(axes):
-            distance += work.offsets_on_axes[c, axis] ** 2 * metric.axis_precision[axis]
-        votes = _SPARE_VOTE
-        for place in range(len(work.neighbours)):
-            votes += work.neighbours[place, 1] == clusters.label[c]
-        # Sizes count as they would on two axes. On many, the widest cluster would win every odd sample.
-        log_size = math.log(clusters.stats[c, SIZE]) * min(2 / axes, 1.0)
-        distance = distance if distance < 1e100 else 1e100
-        fit = -0.5 * ((_TAILS + axes) * math.log1p(distance * math.exp(-log_size) / _TAILS) + axes * log_size)
-        share = 0.5 * math.log(clusters.stats[c, SHARE] + _SPARE_SHARE)
-        work.belief[c] = fit + share + tuning.vote_power * math.log(votes)
-        best = max(best, work.belief[c])
-    total = 0.0
-    for c in range(len(clusters.label)):
-        work.belief[c] = math.exp(work.belief[c] - best)
-        total += work.belief[c]
-    for c in range(len(clusters.label)):
-        work.belief[c] /= total
+        for axis in range(len(precision)):
+            distance += offsets[c, axis] ** 2 * precision[axis]
+        belief[c] = TAILS + (distance if distance < 1e100 else 1e100) / memory.variances[c]
+        least = min(least, belief[c])
+    best = 0
+    for c in range(len(belief)):
+        # Relative to the closest cluster, so that a far sample's densities do not all round to zero.
+        fit = max(least / belief[c], 1e-4) ** (TAILS + len(precision))
+        volume = stats[c, SIZE] * stats[c, SIZE] if len(precision) > 1 else stats[c, SIZE]
+        belief[c] = math.sqrt(fit * (stats[c, SHARE] + _SPARE_SHARE) / volume)
+        best = c if belief[c] > belief[best] else best
+    return best
 
 
 @helper
-def belief_in_class(clusters: Clusters, work: Scratch, label: int) -> float:
-    total = 0.0
-    for c in range(len(clusters.label)):
-        if clusters.label[c] == label:
-            total += work.belief[c]
-    return min(total, 1.0)
+def belief_in_class(memory: Memory, label: int) -> float:
+    """The class's share of `work.belief`."""
+    own = others = 0.0
+    for c, belief in enumerate(memory.work.belief):
+        own += belief if memory.clusters.label[c] == label else 0.0
+        others += 0.0 if memory.clusters.label[c] == label else belief
+    return own / (own + others)
 
 
 @helper
-def best_cluster_of(clusters: Clusters, work: Scratch, label: int) -> int:
+def best_cluster_of(memory: Memory, label: int) -> int:
     """-1 if the class has no cluster."""
-    best = -1
-    for c in range(len(clusters.label)):
-        if clusters.label[c] == label and (best < 0 or work.belief[c] > work.belief[best]):
+    belief, best = memory.work.belief, -1
+    for c in range(len(belief)):
+        if memory.clusters.label[c] == label and (best < 0 or belief[c] > belief[best]):
             best = c
     return best
 
 
 @helper
-def best_cluster(clusters: Clusters, work: Scratch) -> int:
-    """The likeliest cluster of the likeliest class."""
-    label, most = -1, -1.0
-    for c in range(len(clusters.label)):
-        belief = belief_in_class(clusters, work, clusters.label[c])
-        if belief > most:
-            label, most = clusters.label[c], belief
-    return best_cluster_of(clusters, work, label)
+def best_cluster(memory: Memory) -> int:
+    """Fill `work.belief`, and return the likeliest cluster of the likeliest class."""
+    labels, belief, neighbours = memory.clusters.label, memory.work.belief, memory.work.neighbours
+    best = _weigh_clusters(memory)
+    if memory.tuning.neighbours_vote:
+        # The search is most of the work, so it is left out where no vote could show in the result.
+        sway = math.sqrt(1 + len(neighbours) / _SPARE_VOTE)
+        if (1 - belief_in_class(memory, labels[best])) * sway < _UNSEEN_DOUBT:
+            return best
+        find_neighbours(memory, best)
+        for c in range(len(labels)):
+            votes = _SPARE_VOTE
+            for place in range(len(neighbours)):
+                votes += neighbours[place, 1] == labels[c]
+            belief[c] *= math.sqrt(votes)
+    label = labels[best]
+    most = belief_in_class(memory, label)
+    if most < 0.5:
+        for other in labels:
+            share = belief_in_class(memory, other)
+            if share > most:
+                label, most = other, share
+    return best_cluster_of(memory, label)

@@ -13,7 +13,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
-from typing import Annotated, Any, TypeVar, cast, get_args, get_origin
+from typing import Annotated, Any, TypeVar, cast
 
 import numpy as np
 
@@ -29,9 +29,9 @@ Ints = Annotated[np.ndarray, "int32", 1]
 Ints2 = Annotated[np.ndarray, "int32", 2]
 Longs = Annotated[np.ndarray, "int64", 1]
 Bytes = Annotated[np.ndarray, "uint8", 1]
-Flags = Annotated[np.ndarray, "boolean", 1]
+Flags = Annotated[np.ndarray, "bool", 1]
 
-PACKAGE = Path(__file__).parent
+PACKAGE = Path(__file__).parents[1]
 KERNEL_FILES = sorted(PACKAGE.glob("*/*kernels.py"))
 
 _OPTIONS = {
@@ -45,7 +45,8 @@ _OPTIONS = {
 def _fingerprint() -> str:
     """Of all that compiled code depends on. numba's own cache watches only the file that a kernel is in."""
     digest = hashlib.sha256(np.__version__.encode())
-    for path in (*KERNEL_FILES, Path(__file__), PACKAGE / "learn/state.py", PACKAGE / "learn/model.py"):
+    layouts = PACKAGE / "learn/state.py", PACKAGE / "learn/model.py"
+    for path in (*KERNEL_FILES, *sorted(PACKAGE.glob("compiled/*.py")), *layouts):
         digest.update(path.read_bytes())
     if sys.platform == "linux":  # an SD card may move to an older board
         with Path("/proc/cpuinfo").open("rb") as lines:
@@ -80,26 +81,12 @@ def export_name(function: Callable[..., Any]) -> str:
     return f"{function.__module__.rpartition('.')[2]}_{function.__name__}"
 
 
-def _numba_type(annotation: Any) -> Any:
-    from numba import types
-
-    if get_origin(annotation) is Annotated:
-        _, dtype, dimensions = get_args(annotation)
-        return types.Array(getattr(types, dtype), dimensions, "C")
-    if hasattr(annotation, "_fields"):
-        return types.BaseTuple.from_types([_numba_type(a) for a in annotation.__annotations__.values()], annotation)
-    return {int: types.int64, float: types.float64, bool: types.boolean, None: types.none}[annotation]
-
-
-def signature(function: Callable[..., Any]) -> Any:
-    *arguments, result = (_numba_type(annotation) for annotation in function.__annotations__.values())
-    return result(*arguments)
-
-
 @functools.cache
 def jitted(function: Callable[..., Any]) -> Any:
     """numba's dispatcher for the annotated types alone: any others are a TypeError."""
     import numba
+
+    from agent.compiled.numba_types import signature
 
     folder = cache_folder()
     usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
@@ -129,8 +116,8 @@ def helper(function: F) -> F:
 def kernel(function: F) -> F:
     """A compiled function that Python calls, with exactly the types that it is annotated with.
 
-    These are int, float, bool, the arrays above, or a NamedTuple of them. It returns a number or None,
-    writes its results into arrays that it is given, and allocates nothing.
+    These are int, float, bool, the arrays above, or a NamedTuple of them, which may be `Pinned`. It returns a
+    number or None, writes its results into arrays that it is given, and allocates nothing.
     """
     if NATIVE:
         return cast(F, getattr(NATIVE, export_name(function)))

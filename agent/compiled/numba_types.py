@@ -1,3 +1,4 @@
+# mypy: disable-error-code="misc, untyped-decorator, import-untyped"
 """Annotations as numba's types, and what numba has to know about `Pinned`. Only compiling imports this."""
 
 from collections.abc import Callable
@@ -53,10 +54,7 @@ def _type_of(pinned: Pinned[Any], _: Any) -> _Table:
 
 @extending.unbox(_Table)
 def _unbox(_: _Table, pinned: Any, call: Any) -> Any:
-    address = call.pyapi.object_getattr_string(pinned, "address")
-    table = call.builder.bitcast(call.pyapi.long_as_voidptr(address), _WORD.as_pointer())
-    call.pyapi.decref(address)
-    return extending.NativeValue(table, is_error=call.pyapi.c_api_error())
+    return extending.NativeValue(call.builder.bitcast(call.pyapi.long_as_voidptr(pinned), _WORD.as_pointer()))
 
 
 @templates.infer_getattr

@@ -6,26 +6,28 @@ For a model's memory that takes longer than the work does.
 
 import functools
 import struct
-from collections.abc import Iterator
-from typing import Any, Generic, TypeVar, get_args
+from typing import Any, Generic, Self, TypeVar, get_args
 
 import numpy as np
 
 T = TypeVar("T")
 
 
-class Pinned(Generic[T]):
+class Pinned(int, Generic[T]):
     """A NamedTuple of arrays, numbers and other such tuples, which kernels read through one table of 64-bit words.
 
     In the order of the fields, an array takes a word for its address and one for each dimension, and a number one.
+    As an integer this is the table's address, which is the cheapest thing to hand over.
     """
 
-    __slots__ = ("_table", "address", "value")
+    value: T
+    _table: np.ndarray
 
-    def __init__(self, value: T) -> None:
-        self.value = value
-        self._table = np.fromiter(_words(value, type(value)), np.int64)
-        self.address = self._table.ctypes.data
+    def __new__(cls, value: T) -> Self:
+        table = np.array(_words(value, type(value)), np.int64)
+        self = super().__new__(cls, table.ctypes.data)
+        self.value, self._table = value, table
+        return self
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy's arrays lie elsewhere, and may have been mapped read-only."""
@@ -41,7 +43,6 @@ def _pin_copy(value: T) -> Pinned[T]:
     return Pinned(writable(value))
 
 
-@functools.cache
 def array_kind(annotation: Any) -> tuple[str, int] | None:
     """The dtype and dimensions that an annotation such as `Floats` stands for."""
     return get_args(annotation)[1:] or None
@@ -53,14 +54,21 @@ def word_count(annotation: Any) -> int:
     return sum(map(word_count, annotation.__annotations__.values())) if hasattr(annotation, "_fields") else 1
 
 
-def _words(value: Any, annotation: Any) -> Iterator[int]:
-    if kind := array_kind(annotation):
-        if (value.dtype, value.ndim) != kind or not value.flags.carray:
-            raise TypeError(f"expected a contiguous, writable array of {kind}, not {(value.dtype, value.ndim)}")
-        yield value.ctypes.data
-        yield from value.shape
-    elif hasattr(annotation, "_fields"):
-        for part, its_annotation in zip(value, annotation.__annotations__.values(), strict=True):
-            yield from _words(part, its_annotation)
-    else:
-        yield struct.unpack("q", struct.pack("d", value))[0] if annotation is float else int(value)
+@functools.cache
+def _layout(fields: type) -> list[tuple[Any, tuple[np.dtype, int] | None]]:
+    kinds = ((annotation, array_kind(annotation)) for annotation in fields.__annotations__.values())
+    return [(annotation, kind and (np.dtype(kind[0]), kind[1])) for annotation, kind in kinds]
+
+
+def _words(value: Any, fields: type) -> list[int]:
+    words: list[int] = []
+    for part, (annotation, kind) in zip(value, _layout(fields), strict=True):
+        if kind:
+            if (part.dtype, part.ndim) != kind or not part.flags.carray:
+                raise TypeError(f"expected a contiguous, writable array of {kind}, not {(part.dtype, part.ndim)}")
+            words += part.ctypes.data, *part.shape
+        elif annotation is float:
+            words += struct.unpack("q", struct.pack("d", part))
+        else:
+            words += [int(part)] if annotation in (int, bool) else _words(part, annotation)
+    return words

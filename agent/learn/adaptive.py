@@ -12,7 +12,7 @@ from agent.jobs import Answer
 from agent.learn import adaptive_record
 from agent.learn.adaptive_kernels import ALL_ROWS, LABELLED_ROWS, NOTHING, advance
 from agent.learn.model import ModelRecord, Rows, Verdicts
-from agent.learn.refit import refit
+from agent.learn.refit import postpone_refit, refit
 from agent.learn.regroup import with_cluster, with_slots
 from agent.learn.state import (
     COMMON_RATE,
@@ -73,11 +73,11 @@ class AdaptiveKnn:
             if start >= 0:
                 break
             start, patience = -start, self._memory.work.patience.item()
-            if self._memory.tracker.tally[UNTIL_REFIT] <= 0:
-                self._refit(self._memory.clusters)
-            else:
+            if self._memory.tracker.tally[UNTIL_REFIT] > 0:
                 self._add_cluster(rows.values[start - 1], rows.labels[start - 1])
                 out.learned[start - 1] = True
+            elif not postpone_refit(self._memory):
+                self._refit(self._memory.clusters)
         return start
 
     def judge(self, rows: Rows) -> Verdicts:

@@ -160,7 +160,7 @@ def _step(memory: Memory, rows: Rows, out: Verdicts, i: int, learns: int) -> boo
     out.deviating[i] = -1
     if status == NOVEL:
         offset = work.offset if misfit > lasting else memory.tracker.lasting
-        name_deviating(values, offset, memory.metric, work.along, out.deviating[i])
+        name_deviating(values, offset, memory.metric, work, out.deviating[i])
     if learns == NOTHING or not usable:
         return True
 

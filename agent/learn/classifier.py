@@ -11,6 +11,20 @@ from agent.learn.adaptive import AdaptiveKnn
 from agent.learn.model import KNOWN, NO_LABEL, Rows, Verdicts
 
 
+class _OneRow:
+    """Arrays for `step` to use again and again, and the quickest way into each."""
+
+    __slots__ = ("label", "nearest", "rows", "status", "values", "verdicts")
+
+    def __init__(self, features: int) -> None:
+        self.rows, self.verdicts = Rows.unlabelled(np.zeros((1, features))), Verdicts.blank(1)
+        self.values, self.label = self.rows.values[0], self.rows.labels.data
+        self.status, self.nearest = self.verdicts.status.data, self.verdicts.nearest.data
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _OneRow, (len(self.values),)
+
+
 class DriftClassifier:
     """A k-NN that follows drift with no labels, and knows when a sample is new to it.
 
@@ -31,6 +45,8 @@ class DriftClassifier:
     ('wet', None)
     """
 
+    _width: int | None = None  # until the first rows
+
     def __init__(self, k: int = 5, window: int | None = None) -> None:
         """`k` neighbours vote. `window` is how many samples are kept of each class."""
         self.k = k
@@ -38,7 +54,7 @@ class DriftClassifier:
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Forget everything, then learn these rows in order."""
-        self.__dict__.pop("_model", None)
+        self._width = None
         return self.partial_fit(X, y)
 
     def partial_fit(self, X: ArrayLike, y: ArrayLike | None = None, classes: ArrayLike | None = None) -> Self:
@@ -66,18 +82,19 @@ class DriftClassifier:
 
     def step(self, x: Any, label: Any = None) -> Any:
         """Predict one sample, then learn from it. Return its class, or None if it is unknown."""
-        if not hasattr(self, "_model") or len(x) != self.n_features_in_:
+        if len(x) != self._width:
             return self.step_many([x], [label])[0]
-        row, verdict = self._one
-        row.values[0] = x
-        row.labels[0] = NO_LABEL if label is None else self._code(label)
-        self._model.run(row, verdict, 0, 1, 1)
-        return self._names[verdict.nearest.item()] if verdict.status.item() == KNOWN else None
+        one = self._one
+        one.values[...] = x
+        one.label[0] = NO_LABEL if label is None else self._code(label)
+        self._model.run(one.rows, one.verdicts, 0, 1, 1)
+        return self._names[one.nearest[0]] if one.status[0] == KNOWN else None
 
     def step_many(self, X: ArrayLike, y: ArrayLike | None = None) -> np.ndarray:
         """`step` for each row in order."""
         verdicts = self._run(X, y)
-        return np.array([*self._names, None], object).take(np.where(verdicts.status == KNOWN, verdicts.nearest, -1))
+        verdicts.nearest[verdicts.status != KNOWN] = -1
+        return np.array([*self._names, None], object).take(verdicts.nearest)
 
     @property
     def classes_(self) -> np.ndarray:
@@ -101,10 +118,10 @@ class DriftClassifier:
     def _start(self, features: int) -> None:
         config = msgspec.convert({"k": int(self.k), "window": self.window and int(self.window)}, LearnerConfig)
         self._model = AdaptiveKnn(features, config)
-        self.n_features_in_ = features
+        self.n_features_in_ = self._width = features
         self._codes: dict[Any, int] = {}
         self._names: list[Any] = []
-        self._one = self._rows(np.zeros((1, features))), Verdicts.blank(1)
+        self._one = _OneRow(features)
 
     def _code(self, label: Any) -> int:
         if label is None or label != label:
@@ -115,17 +132,17 @@ class DriftClassifier:
         return self._codes[label]
 
     def _rows(self, X: ArrayLike) -> Rows:
-        values = np.require(X, np.float64, ["C", "W"])
+        values = np.ascontiguousarray(X, np.float64)
         if values.ndim != 2 or not values.shape[1]:
             raise ValueError(f"X must have a row per sample and a column per feature, not the shape {values.shape}")
-        if hasattr(self, "_model") and values.shape[1] != self.n_features_in_:
-            raise ValueError(f"X has {values.shape[1]} features, but the classifier expects {self.n_features_in_}")
-        return Rows(values, np.full(len(values), NO_LABEL, np.int32), np.full(len(values), np.nan))
+        if self._width not in (None, values.shape[1]):
+            raise ValueError(f"X has {values.shape[1]} features, but the classifier expects {self._width}")
+        return Rows.unlabelled(values if values.flags.carray else values.copy())
 
     def _run(self, X: ArrayLike, y: ArrayLike | None) -> Verdicts:
         rows = self._rows(X)
         count = len(rows.values)
-        if not hasattr(self, "_model"):
+        if self._width is None:
             self._start(rows.values.shape[1])
         if y is not None:
             labels = np.asarray(y, object)
@@ -137,6 +154,6 @@ class DriftClassifier:
         return verdicts
 
     def _judge(self, X: ArrayLike) -> Verdicts:
-        if not hasattr(self, "_model"):
+        if self._width is None:
             raise ValueError("call `fit` or `partial_fit` first")
         return self._model.judge(self._rows(X))

@@ -27,11 +27,14 @@ def project(matrix: Singles2, vector: Singles, out: Floats) -> None:
 @helper
 def subtract(values: Floats, origin: Floats, centre: Floats, weight: Singles, out: Singles) -> int:
     """Write a sample's offset from a centre, 0 where there is none. Return how many weighted features are missing."""
-    missing = 0
+    plain = True
     for j in range(len(values)):
-        offset = values[j] - origin[j] - centre[j]
-        absent = offset != offset
-        out[j] = 0.0 if absent else min(max(offset, -LARGEST_OFFSET), LARGEST_OFFSET)
+        out[j] = offset = np.float32(values[j] - origin[j] - centre[j])
+        plain &= bool(abs(offset) <= np.float32(LARGEST_OFFSET))
+    missing = 0
+    for j in range(0 if plain else len(values)):
+        absent = out[j] != out[j]
+        out[j] = 0.0 if absent else min(max(out[j], -LARGEST_OFFSET), LARGEST_OFFSET)
         missing += absent & (weight[j] > 0)
     return missing
 
@@ -71,11 +74,14 @@ def squared_distance(offset: Singles, metric: Metric, along: Floats) -> float:
 
 
 @helper
-def unexplained(offset: Singles, metric: Metric, along: Floats, j: int) -> float:
-    """Feature j's offset in noise widths, less what the usual joint variation of the features accounts for."""
-    if metric.weight[j] == 0:
-        return 0.0
-    usual = 0.0
+def unexplained(offset: Singles, metric: Metric, along: Floats, out: Singles) -> None:
+    """Write each feature's offset in noise widths, less what the usual joint variation of the features accounts for."""
+    for j in range(len(out)):
+        out[j] = 0
     for t in range(len(metric.directions)):
-        usual += metric.discount[t] * metric.directions[t, j] * along[t]
-    return float(offset[j] * metric.weight[j] - usual / metric.weight[j])
+        usual = np.float32(metric.discount[t] * along[t])
+        for j in range(len(out)):
+            out[j] += usual * metric.directions[t, j]
+    for j in range(len(out)):
+        weight = metric.weight[j]
+        out[j] = offset[j] * weight - out[j] / weight if weight > 0 else np.float32(0)

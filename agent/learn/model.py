@@ -16,12 +16,23 @@ NAMED_SENSORS = 3
 KNOWN, NO_MODEL, NOVEL, TOO_FEW_SENSORS = range(4)
 
 
+def _full(shape: int | tuple[int, int], value: float, dtype: type) -> np.ndarray:
+    """A third of the time of `np.full`, which counts for a lone sample."""
+    array: np.ndarray = np.empty(shape, dtype)
+    array.fill(value)
+    return array
+
+
 class Rows(NamedTuple):
     """Samples in the model's own column order."""
 
     values: Floats2  # NaN is missing
     labels: Ints  # the model's class codes, counted from 0, or NO_LABEL
     clock: Floats  # seconds since 1970 on the plant's wall clock, or NaN
+
+    @classmethod
+    def unlabelled(cls, values: Floats2) -> Self:
+        return cls(values, _full(len(values), NO_LABEL, np.int32), _full(len(values), np.nan, np.float64))
 
 
 class Verdicts(NamedTuple):
@@ -37,12 +48,12 @@ class Verdicts(NamedTuple):
     @classmethod
     def blank(cls, count: int) -> Self:
         return cls(
-            np.full(count, NO_LABEL, np.int32),
-            np.full(count, NO_MODEL, np.uint8),
+            _full(count, NO_LABEL, np.int32),
+            _full(count, NO_MODEL, np.uint8),
             np.zeros(count),
             np.zeros(count),
             np.zeros(count, np.bool_),
-            np.full((count, NAMED_SENSORS), -1, np.int32),
+            _full((count, NAMED_SENSORS), -1, np.int32),
         )
 
 

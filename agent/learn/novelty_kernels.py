@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from agent.compiled import Floats, Ints, Singles, helper
-from agent.learn.metric_kernels import squared_distance, unexplained
+from agent.learn.metric_kernels import project, squared_distance, unexplained
 from agent.learn.state import (
     CONTRADICTED,
     COUNT,
@@ -21,6 +21,7 @@ from agent.learn.state import (
     USUAL_EXCESS,
     Memory,
     Metric,
+    Scratch,
 )
 
 _LEAST_EVIDENCE = 8  # steady samples, before a lasting change can be told
@@ -65,9 +66,10 @@ def _lasting_rate(tally: Floats) -> float:
 def _contradicts(memory: Memory, distance: float, noise: float) -> bool:
     """Whether the sample clearly lacks the change that the running mean, just measured, shows."""
     metric, lasting, work = memory.metric, memory.tracker.lasting, memory.work
+    unexplained(lasting, metric, work.lasting_along, work.unexplained)
     shared = 0.0
     for j in range(len(lasting)):
-        shared += unexplained(lasting, metric, work.lasting_along, j) * work.offset[j] * metric.weight[j]
+        shared += work.unexplained[j] * work.offset[j] * metric.weight[j]
     return shared < 0.5 * distance and distance - shared > 3 * math.sqrt(distance * noise)
 
 
@@ -137,14 +139,15 @@ def adapt_steady_rate(memory: Memory, excess: float, labelled: bool) -> None:
 
 
 @helper
-def name_deviating(values: Floats, offset: Singles, metric: Metric, along: Floats, out: Ints) -> None:
+def name_deviating(values: Floats, offset: Singles, metric: Metric, work: Scratch, out: Ints) -> None:
     """Write the columns that deviate most, leaving out any that deviate under a third as much as the worst."""
-    squared_distance(offset, metric, along)
+    project(metric.directions, offset, work.along)
+    unexplained(offset, metric, work.along, work.unexplained)
     least, ceiling = 0.0, np.inf
     for place in range(len(out)):
         out[place], most = -1, least
         for j in range(len(offset)):
-            deviation = abs(unexplained(offset, metric, along, j))
+            deviation = abs(work.unexplained[j])
             if most < deviation < ceiling and values[j] == values[j]:
                 out[place], most = j, deviation
         least, ceiling = max(least, most / 3), most

@@ -1,7 +1,10 @@
 """Adds, cleans, splits and merges clusters."""
 
+from typing import NamedTuple
+
 import numpy as np
 
+from agent.learn.small_stats import mean, median
 from agent.learn.state import COUNT, NEW_LABELLED, SHARE, SIZE, Clusters, Tuning, empty_clusters, kept
 
 _LEAST_TO_SPLIT = 12
@@ -13,6 +16,19 @@ _FLAT, _TWO_PEAKS = 0.72, 0.87
 _MERGE_WIDTHS = 1.5
 _HARDLY_WIDER = 1.6
 _SPIKE_RANGES = 25
+
+
+class Cloud(NamedTuple):
+    """A cluster's window on the metric's axes, in noise widths."""
+
+    points: np.ndarray  # oldest first, relative to the cluster's centre
+    mean: np.ndarray
+    scatter: np.ndarray  # the sum of the points' outer products, about their mean
+
+    @classmethod
+    def of(cls, points: np.ndarray) -> "Cloud":
+        centred = points - (middle := mean(points))
+        return cls(points, middle, centred.T @ centred)
 
 
 def with_cluster(clusters: Clusters, label: int, samples: np.ndarray, share: float) -> Clusters:
@@ -53,83 +69,90 @@ def _spikes(window: np.ndarray) -> np.ndarray:
     ranges = _SPIKE_RANGES * max(40 / len(window), 1) ** 2  # a few samples can lie close by chance
     reach = np.where(high > low, ranges * (high - low).astype(np.float64), np.inf)
     spikes = ((window < low - reach) | (window > high + reach)).any(1)
-    return np.asarray(spikes & (spikes.mean() <= 0.2))
+    return np.asarray(spikes & (np.count_nonzero(spikes) <= 0.2 * len(spikes)))
 
 
 def _strays(clusters: Clusters, c: int, points: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """The few samples that lie well inside another class and far from their own: wrong labels, most likely."""
-    others = centres[clusters.label != clusters.label[c]]
-    if not len(others) or len(points) < _LEAST_TO_SPLIT:
+    others = clusters.label != clusters.label[c]
+    gaps = centres[others] - centres[c]
+    lengths = np.maximum(np.vecdot(gaps, gaps), 1e-12)
+    along = points @ gaps.T / lengths  # 0 at this centre, 1 at the other
+    nearer = along > 0.5
+    if len(points) < _LEAST_TO_SPLIT or not nearer.any():
         return np.zeros(len(points), bool)
-    gaps = others - centres[c]
-    along = points @ gaps.T / np.maximum((gaps**2).sum(1), 1e-12)  # 0 at this centre, 1 at the other
-    middle = np.median(along, 0)
-    width = 1.48 * np.median(np.abs(along - middle), 0)
-    to_others = ((points[:, None] - gaps) ** 2).sum(2)
-    room = clusters.stats[clusters.label != clusters.label[c], SIZE] * (np.sqrt(points.shape[1]) + 2) ** 2
-    inside = (to_others < (points**2).sum(1)[:, None]) & (to_others < room)
-    strays = (inside & (along - middle > 4 * width)).any(1)
-    return np.asarray(strays & (strays.mean() <= 0.25))
+    to_others = np.vecdot(points, points)[:, None] + lengths * (1 - 2 * along)
+    room = clusters.stats[others, SIZE] * (np.sqrt(points.shape[1]) + 2) ** 2
+    along -= median(along)
+    strays = (nearer & (to_others < room) & (along > 4 * 1.48 * median(np.abs(along)))).any(1)
+    return np.asarray(strays & (np.count_nonzero(strays) <= 0.25 * len(strays)))
 
 
-def _halves(points: np.ndarray, others: list[np.ndarray]) -> np.ndarray | None:
-    """Which points form one of two groups, or None if they are one group."""
-    points = points - points.mean(0)
-    variances, directions = np.linalg.eigh(points.T @ points / (len(points) - 1))
+def _usual_variance(clouds: list[Cloud], direction: np.ndarray, *leaving_out: int) -> float:
+    """The other clusters' typical variance along a direction. NaN if there are none to compare with."""
+    variances = [
+        direction @ cloud.scatter @ direction / (len(cloud.points) - 1)
+        for c, cloud in enumerate(clouds)
+        if c not in leaving_out and len(cloud.points) >= _LEAST_TO_COMPARE
+    ]
+    return float(median(np.array(variances))) if variances else np.nan
+
+
+def _halves(clouds: list[Cloud], c: int) -> np.ndarray | None:
+    """Which of cluster c's points form one of two groups, or None if they are one group."""
+    points = clouds[c].points - clouds[c].mean
+    scatters, directions = np.linalg.eigh(clouds[c].scatter)
     along = points @ directions[:, -1]
-    flatness = np.abs(along).mean() ** 2 / max((along**2).mean(), 1e-30)
+    flatness = np.abs(along).sum() ** 2 / len(points) / max(scatters[-1], 1e-30)
     if flatness < _FLAT:
         return None
-    usual = np.median([(other @ directions[:, -1]).var(ddof=1) for other in others]) if others else np.inf
-    wide = variances[-1] > _WIDER * usual * (1 + np.sqrt(points.shape[1] / len(points)))
+    usual = _usual_variance(clouds, directions[:, -1], c)
+    wide = scatters[-1] / (len(points) - 1) > _WIDER * usual * (1 + np.sqrt(points.shape[1] / len(points)))
     if not wide and flatness < _TWO_PEAKS:
         return None
     side = along > 0
     for _ in range(5):
         if min(side.sum(), (~side).sum()) < _LEAST_PART:
             return None
-        side = ((points - points[side].mean(0)) ** 2).sum(1) < ((points - points[~side].mean(0)) ** 2).sum(1)
+        side = ((points - mean(points[side])) ** 2).sum(1) < ((points - mean(points[~side])) ** 2).sum(1)
     return side if min(side.sum(), (~side).sum()) >= _LEAST_PART else None
 
 
-def _one_group(first: np.ndarray, second: np.ndarray, gap: np.ndarray, others: list[np.ndarray], size: float) -> bool:
+def _one_group(clouds: list[Cloud], c: int, other: int, gap: np.ndarray, size: float) -> bool:
     """Whether two clusters `gap` apart have met, or together are hardly wider than the others."""
-    length = np.linalg.norm(gap)
-    if length < _MERGE_WIDTHS * np.sqrt(size):
+    if gap @ gap < _MERGE_WIDTHS**2 * size:
         return True
-    if not others or min(len(first), len(second)) < _LEAST_TO_SPLIT:
+    first, second = clouds[c], clouds[other]
+    m, n = len(first.points), len(second.points)
+    if min(m, n) < _LEAST_TO_SPLIT:
         return False
-    together = (np.vstack([first, second + gap]) @ gap).var()
-    return bool(together < _HARDLY_WIDER * np.median([(other @ gap).var(ddof=1) for other in others]))
+    within, between = gap @ (first.scatter + second.scatter) @ gap, ((second.mean + gap - first.mean) @ gap) ** 2
+    together = (within + between * m * n / (m + n)) / (m + n)
+    return bool(together < _HARDLY_WIDER * _usual_variance(clouds, gap, c, other))
 
 
-def regroup(clusters: Clusters, placed: list[np.ndarray], centres: np.ndarray, tuning: Tuning) -> Clusters | None:
-    """Make the changes that are due, or return None. Windows and centres come on the axes, in noise widths."""
-    stats = clusters.stats
-    strays = [_strays(clusters, c, points, centres) | _spikes(kept(clusters, c)) for c, points in enumerate(placed)]
+def regroup(clusters: Clusters, clouds: list[Cloud], centres: np.ndarray, tuning: Tuning) -> Clusters | None:
+    """Make the changes that are due, or return None. Centres come on the axes, in noise widths."""
+    stats, labels = clusters.stats, clusters.label.tolist()
+    strays = [_strays(clusters, c, each.points, centres) | _spikes(kept(clusters, c)) for c, each in enumerate(clouds)]
     if any(stray.any() for stray in strays):
         for c, stray in enumerate(strays):
             if stray.any():
                 _refill(clusters, c, _samples(clusters, c)[~stray])
         return clusters
-    for c, points in enumerate(placed):
-        siblings = np.flatnonzero(clusters.label == clusters.label[c])
-        for other in siblings[siblings > c]:
-            rest = [group for o, group in enumerate(placed) if o not in (c, other) and len(group) >= _LEAST_TO_COMPARE]
-            if _one_group(points, placed[other], centres[other] - centres[c], rest, stats[c, SIZE]):
+    for c, label in enumerate(labels):
+        for other in range(c + 1, len(labels)):
+            if labels[other] == label and _one_group(clouds, c, other, centres[other] - centres[c], stats[c, SIZE]):
                 both = np.vstack([_samples(clusters, c), _samples(clusters, other)])
                 _refill(clusters, c, both[np.random.default_rng(0).permutation(len(both))])
                 stats[c, SHARE] += stats[other, SHARE]
                 return Clusters(*(np.delete(array, other, 0) for array in clusters))
-        if len(siblings) < tuning.clusters_per_class and len(points) >= _LEAST_TO_SPLIT:
-            side = _halves(
-                points, [other for o, other in enumerate(placed) if o != c and len(other) >= _LEAST_TO_COMPARE]
-            )
-            if side is not None:
-                samples, share = _samples(clusters, c), stats[c, SHARE]
-                _refill(clusters, c, samples[side])
-                stats[c, SHARE] = share * side.mean()
-                clusters = with_cluster(clusters, clusters.label[c], samples[~side], share * (~side).mean())
-                clusters.velocity[-1] = clusters.velocity[c]
-                return clusters
+        may_split = labels.count(label) < tuning.clusters_per_class and len(clouds[c].points) >= _LEAST_TO_SPLIT
+        if may_split and (side := _halves(clouds, c)) is not None:
+            samples, share = _samples(clusters, c), stats[c, SHARE]
+            _refill(clusters, c, samples[side])
+            stats[c, SHARE] = share * side.mean()
+            clusters = with_cluster(clusters, label, samples[~side], share * (~side).mean())
+            clusters.velocity[-1] = clusters.velocity[c]
+            return clusters
     return None

@@ -129,6 +129,7 @@ class Scratch(NamedTuple):
     offset: Singles  # from the cluster last looked at, gaps filled
     along: Floats  # that offset along Metric.directions
     lasting_along: Floats  # the same for Tracker.lasting
+    unexplained: Singles  # per feature, in noise widths
     offsets_on_axes: Floats2  # from each cluster
     distances: Singles  # to each slot of one window
     neighbours: Floats2  # k x (squared distance, class)
@@ -187,6 +188,7 @@ def assemble(clusters: Clusters, on_axes: OnAxes, metric: Metric, tracker: Track
         offset=np.zeros(features, np.float32),
         along=np.zeros(MAX_RANK),
         lasting_along=np.zeros(MAX_RANK),
+        unexplained=np.zeros(features, np.float32),
         offsets_on_axes=np.zeros_like(on_axes.centre),
         distances=np.zeros(slots, np.float32),
         neighbours=np.zeros((k, 2)),
@@ -198,7 +200,10 @@ def assemble(clusters: Clusters, on_axes: OnAxes, metric: Metric, tracker: Track
 
 def oldest_first(ring: np.ndarray, count: float) -> np.ndarray:
     """The filled part of a ring into which `count` items have gone."""
-    return ring[: int(count)] if count <= len(ring) else np.roll(ring, -int(count), axis=0)
+    if count <= len(ring):
+        return ring[: int(count)]
+    oldest = int(count) % len(ring)
+    return np.concatenate((ring[oldest:], ring[:oldest]))
 
 
 def kept(clusters: Clusters, c: int) -> np.ndarray:

@@ -1,3 +1,6 @@
+import copy
+
+import joblib
 import numpy as np
 import pytest
 from hypothesis import given
@@ -117,6 +120,17 @@ def test_the_classifier_steps_one_sample_as_it_steps_many():
     assert stepped[205] is None and one_by_one.classes_.tolist() == [0, 1, 2]
     with pytest.raises(ValueError, match="5 features"):
         one_by_one.step(VALUES[0, :5])
+
+
+@pytest.mark.parametrize("mmap_mode", [None, "r"])
+def test_a_saved_classifier_goes_on_as_the_original_does_and_apart_from_it(tmp_path, mmap_mode):
+    model = DriftClassifier().fit(VALUES[:50], LABELS[:50])
+    joblib.dump(model, tmp_path / "model")
+    copies = joblib.load(tmp_path / "model", mmap_mode), copy.deepcopy(model)
+    expected = model.step_many(VALUES[50:]).tolist()
+    del model
+    for each in copies:
+        assert [each.step(x) for x in VALUES[50:]] == expected
 
 
 def test_pauses_in_the_arrival_of_samples_change_nothing():

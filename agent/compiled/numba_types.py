@@ -23,21 +23,21 @@ class _Table(types.Type):
 
     def field_type(self, name: str) -> Any:
         annotation = self.fields.__annotations__[name]
-        return _Table(annotation) if hasattr(annotation, "_fields") else _numba_type(annotation)
+        return _Table(annotation) if hasattr(annotation, "_fields") else numba_type(annotation)
 
 
-def _numba_type(annotation: Any) -> Any:
+def numba_type(annotation: Any) -> Any:
     if get_origin(annotation) is Pinned:
         return _Table(*get_args(annotation))
     if kind := array_kind(annotation):
         return types.Array(getattr(types, kind[0]), kind[1], "C")
     if hasattr(annotation, "_fields"):
-        return types.BaseTuple.from_types([_numba_type(a) for a in annotation.__annotations__.values()], annotation)
+        return types.BaseTuple.from_types([numba_type(a) for a in annotation.__annotations__.values()], annotation)
     return {int: types.int64, float: types.float64, bool: types.boolean, None: types.none}[annotation]
 
 
 def signature(function: Callable[..., Any]) -> Any:
-    *arguments, result = (_numba_type(annotation) for annotation in function.__annotations__.values())
+    *arguments, result = (numba_type(annotation) for annotation in function.__annotations__.values())
     return result(*arguments)
 
 

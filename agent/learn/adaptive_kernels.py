@@ -117,7 +117,7 @@ def _has_room(memory: Memory, label: int) -> bool:
 @helper
 def _learn(memory: Memory, c: int, values: Floats, distance: float, labelled: bool, repeats: bool) -> None:
     stats, origin, tally = memory.clusters.stats[c], memory.tracker.origin, memory.tracker.tally
-    for j in range(len(values)):
+    for j in memory.unseen:
         origin[j] = origin[j] if origin[j] == origin[j] or abs(values[j]) > LARGEST_OFFSET else values[j]
     count_share(memory, c, labelled)
     pace = 0.0

@@ -16,7 +16,7 @@ _SIDE_WEIGHT = 0.3
 _SEASON_ALLOWANCE = 3.0
 _FACTOR_VARIANCE = 4.0  # times the floor: a direction that is more than noise
 _LARGEST_EXACT = 96  # dimensions
-_POWER_ROUNDS = 3
+_POWER_ROUNDS, _SPARE_DIRECTIONS = 3, 7
 
 
 class _Principal(NamedTuple):
@@ -32,7 +32,7 @@ def _largest_eigenpairs(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.
     if len(matrix) <= _LARGEST_EXACT:
         values, vectors = np.linalg.eigh(matrix)
     else:
-        basis = np.random.default_rng(0).standard_normal((len(matrix), 2 * count))
+        basis = np.random.default_rng(0).standard_normal((len(matrix), count + _SPARE_DIRECTIONS))
         for _ in range(_POWER_ROUNDS):
             basis = np.linalg.qr(matrix @ (matrix @ basis))[0]
         values, within = np.linalg.eigh(basis.T @ matrix @ basis)

@@ -144,6 +144,7 @@ class Memory(NamedTuple):
     tracker: Tracker
     tuning: Tuning
     variances: Floats  # of each cluster in the vote
+    unseen: Longs  # the features that had never had a value when this was assembled
     work: Scratch
 
 
@@ -195,7 +196,8 @@ def assemble(clusters: Clusters, on_axes: OnAxes, metric: Metric, tracker: Track
         belief=np.zeros(count),
         patience=np.zeros(1, np.int64),
     )
-    return Memory(clusters, on_axes, metric, tracker, tuning, variances, work)
+    unseen = np.flatnonzero(np.isnan(tracker.origin))
+    return Memory(clusters, on_axes, metric, tracker, tuning, variances, unseen, work)
 
 
 def oldest_first(ring: np.ndarray, count: float) -> np.ndarray:

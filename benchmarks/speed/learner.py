@@ -13,6 +13,7 @@ from benchmarks.speed.daemon_rig import row
 from benchmarks.speed.learner_peers import Faiss, NumpyLoop, River
 
 SIZES = ((50, 29), (100, 288), (1000, 29), (5000, 128))  # the window over all classes, and the features
+NOISY = 0.5  # metres per hourly reading: the classes then overlap, so that most samples need the full search
 BATCH = 100
 UNLABELLED = 15_000  # enough that the learner's rare refits are in the timing
 PEER_SECONDS = 1.0  # a peer costs the same at every sample, so it may stop early
@@ -37,13 +38,15 @@ class Timing(NamedTuple):
     accuracy: float  # over the samples that it got through
 
 
-def drifting_stream(window: int, features: int) -> tuple[np.ndarray, np.ndarray]:
+def drifting_stream(
+    window: int, features: int, noise: float = streams.ltown.SENSOR_NOISE
+) -> tuple[np.ndarray, np.ndarray]:
     """L-Town's seasons year after year with new noise, or drifting spectra resampled to that many bands."""
     count, seed = window + UNLABELLED, streams.REPORT_SEEDS[0]
     if features == 29:
         year = streams.paper_stream(seed, noise=0)
         days = np.arange(count) % len(year.values)
-        daily_noise = streams.ltown.SENSOR_NOISE / np.sqrt(24)
+        daily_noise = noise / np.sqrt(24)
         values = year.values[days] + np.random.default_rng(seed).normal(0, daily_noise, (count, features))
         labels = year.labels[days]
     else:
@@ -74,14 +77,15 @@ def compare() -> dict[str, dict[str, Timing]]:
     """The best of a few rounds, in which the contenders take turns. The first also warms them up."""
     results = {}
     with threadpool_limits(1):
-        for window, features in SIZES:
-            values, labels = drifting_stream(window, features)
+        for window, features, *noise in (*SIZES, (1000, 29, NOISY)):
+            values, labels = drifting_stream(window, features, *noise)
             for batched in False, True:
                 rounds = [
                     {name: time_once(each, values, labels, window, batched) for name, each in CONTENDERS.items()}
                     for _ in range(ROUNDS)
                 ]
-                case = f"{window}x{features}, " + (f"batches of {BATCH}" if batched else "one sample per call")
+                calls = f"batches of {BATCH}" if batched else "one sample per call"
+                case = f"{window}x{features}{' overlapping' if noise else ''}, {calls}"
                 results[case] = {name: min(each[name] for each in rounds) for name in CONTENDERS}
     return results
 

@@ -7,15 +7,16 @@ from hypothesis import strategies as st
 from scipy.stats import multivariate_t
 
 from agent.config.learner import LearnerConfig
+from agent.learn.metric import _principal
 from agent.learn.model import KNOWN, NOVEL, Verdicts
-from agent.learn.state import COMMON_RATE, COUNT, LIMIT, REACH, SHARE, SIZE, SLACK, USUAL, kept
+from agent.learn.state import COMMON_RATE, COUNT, LIMIT, REACH, SHARE, SIZE, SLACK, USUAL, Tuning, kept
 from tests.learn.driving import drifting, mixed, rows_of, run
 
 
-@pytest.fixture(scope="module")
-def trained():
+@pytest.fixture(scope="module", params=[4, 7])  # the wider gap lets most samples skip the search
+def trained(request):
     labels = mixed(400, 3)
-    values = drifting(labels, gap=4, drift=0.002)
+    values = drifting(labels, gap=request.param, drift=0.002)
     return run(values[:300], labels[:300], 200, window=60)[1], values[300:]
 
 
@@ -56,7 +57,7 @@ def test_prediction_certainty_and_novelty_match_the_twin(trained, row, gaps, pus
     out = model.judge(rows_of(sample[None], 0, 0))
     nearest, certainty, misfit, _, _, unexplained = twin(model._memory, sample)
     assert out.nearest[0] == nearest
-    assert out.certainty[0] == pytest.approx(certainty, abs=2e-3)
+    assert out.certainty[0] == pytest.approx(certainty, abs=2e-3 if gaps else 2e-4)
     assert out.misfit[0] == pytest.approx(misfit, rel=2e-3)
     assert out.status[0] == (NOVEL if misfit > 1 else KNOWN)
     assert out.deviating[0, 0] == (np.abs(unexplained).argmax() if misfit > 1 else -1)
@@ -90,3 +91,45 @@ def test_updates_match_the_twin():
         np.testing.assert_allclose(kept(new.clusters, c), [*kept(old.clusters, c)[1:], offset], atol=1e-5)
         np.testing.assert_allclose(new.on_axes.centre, new.clusters.centre @ new.metric.axes.T, atol=1e-3)
     assert checked > 80
+
+
+@given(
+    features=st.sampled_from([1, 2, 3, 5, 7, 14]),
+    classes=st.sampled_from([2, 3, 11]),
+    k=st.sampled_from([1, 5, 40]),
+    window=st.sampled_from([10, 150]),
+)
+def test_the_search_finds_what_sorting_every_distance_does(features, classes, k, window):
+    rng, labels = np.random.default_rng(features), mixed(330, classes)
+    values = rng.normal(size=(330, features)) + rng.normal(0, 0.5, (classes, features))[labels]
+    _, model = run(values[:320], labels[:320], 320, k=k, window=window)
+    clusters, on_axes, *_, work = model._memory
+    searched = 0
+    for sample in values[320:]:
+        work.neighbours[:] = np.nan
+        model.judge(rows_of(sample[None], 0, 0))
+        if np.isnan(work.neighbours).all():
+            continue
+        searched += 1
+        expected = sorted(
+            (((point - offset) ** 2).sum(), label)
+            for label, count, points, offset in zip(
+                clusters.label, clusters.stats[:, COUNT], on_axes.window, work.offsets_on_axes, strict=True
+            )
+            for point in points.T[: int(count)]
+        )
+        np.testing.assert_allclose(work.neighbours, [*expected, *[(np.inf, -1)] * k][:k], rtol=1e-4, atol=1e-6)
+    assert searched
+
+
+@pytest.mark.parametrize("count, features", [(120, 288), (600, 288), (600, 128)])
+@pytest.mark.parametrize("strongest", [10, 1000])
+def test_the_strong_directions_of_wide_samples_are_those_of_the_exact_solution(count, features, strongest):
+    rng = np.random.default_rng(count)
+    factors = rng.normal(size=(count, 5)) * [strongest, 8, 4, 2, 1] @ rng.normal(size=(5, features))
+    rows = factors + rng.normal(size=(count, features))
+    found = _principal(rows, count, Tuning())
+    _, lengths, directions = np.linalg.svd(rows)
+    np.testing.assert_allclose(found.variances[:5], lengths[:5] ** 2 / count, rtol=1e-3)
+    np.testing.assert_allclose(np.abs(np.vecdot(found.directions[:5], directions[:5])), 1, atol=1e-3)
+    assert found.floor == pytest.approx(max(lengths[16] ** 2, 0.01 * np.mean(lengths**2)) / count, rel=0.15)

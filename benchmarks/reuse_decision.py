@@ -3,6 +3,7 @@
 import select
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 import numpy as np
@@ -21,55 +22,68 @@ RETURNS = 30
 
 
 class Plant:
-    """A stream of two classes whose every mode lies somewhere else."""
+    """Two classes, and modes that each lie somewhere else."""
 
-    def __init__(self, model: str, features: int, entries: int, worker: Worker) -> None:
-        self._rng, self._worker, self._seq = np.random.default_rng(0), worker, 0
+    def __init__(self, features: int, modes: int) -> None:
+        self._rng, self._seq = np.random.default_rng(0), 0
         self._features = tuple(f"x{column}" for column in range(features))
-        self._modes = 20 * self._rng.normal(size=(entries, features))
+        self._modes = 20 * self._rng.normal(size=(modes, features))
         self._classes = 2 * self._rng.normal(size=(2, features))
-        pool = PoolConfig(max_entries=entries, max_bytes=2**30)
-        self.stream = Stream("plant", StreamConfig(topic="plant", model=model, pool=pool))
 
-    def feed(self, mode: int, count: int, labelled: bool) -> list[Output]:
+    def samples(self, mode: int, count: int, labelled: bool) -> Samples:
         codes = self._rng.integers(2, size=count)
         values = self._modes[mode] + self._classes[codes] + self._rng.normal(size=(count, len(self._features)))
-        labels = ["ab"[code] for code in codes] if labelled else None
-        out = self.stream.feed(Samples(self._features, values, self._seq + np.arange(count, dtype=float), labels))
-        self._seq += count
-        while self.stream.job:
-            self._worker.submit("plant", self.stream.job)
-            while not (answers := self._worker.poll()):
-                select.select([self._worker], [], [])
-            out += self.stream.answer(answers[0][1])
+        times, self._seq = self._seq + np.arange(count, dtype=float), self._seq + count
+        return Samples(self._features, values, times, ["ab"[code] for code in codes] if labelled else None)
+
+
+class Recalls(NamedTuple):
+    seconds: list[float]  # from the sample that set each off to the swap
+    right: int
+    entries: int
+    worker_mb: float
+
+
+def recall(model: str, features: int, entries: int) -> Recalls:
+    plant, worker, pool = Plant(features, entries), Worker(), PoolConfig(max_entries=entries, max_bytes=2**30)
+    stream = Stream("plant", StreamConfig(topic="plant", model=model, pool=pool))
+
+    def feed(samples: Samples) -> list[Output]:
+        out = stream.feed(samples)
+        while stream.job:
+            worker.submit("plant", stream.job)
+            while not (answers := worker.poll()):
+                select.select([worker], [], [])
+            out += stream.answer(answers[0][1])
         return out
+
+    names, seconds, right = [], [], 0
+    for mode in range(entries):
+        feed(plant.samples(mode, 2 * SPELL, labelled=True))
+        feed(plant.samples(mode, SPELL, labelled=False))
+        names.append(stream.summary().model)
+    feed(plant.samples(0, SPELL, labelled=False))  # a small pool has not needed the worker yet
+    for mode in 1 + np.random.default_rng(1).permutation(entries - 1)[:RETURNS]:
+        for _ in range(SPELL):
+            samples, start = plant.samples(mode, 1, labelled=False), time.perf_counter()
+            if any(isinstance(output, ModelReused) for output in feed(samples)):
+                seconds.append(time.perf_counter() - start)
+        right += stream.summary().model == names[mode]
+    peak_kib = int(Path(f"/proc/{worker.pid}/status").read_text().split("VmHWM:")[1].split()[0])
+    worker.close()
+    return Recalls(seconds, right, stream.summary().pool_size, peak_kib * 1024 / 1e6)
 
 
 def measure(model: str, features: int, entries: int) -> dict[str, object]:
-    worker = Worker()
-    plant, seconds, recalled = Plant(model, features, entries, worker), [], 0
-    names = []
-    for mode in range(entries):
-        plant.feed(mode, 2 * SPELL, labelled=True)
-        plant.feed(mode, SPELL, labelled=False)
-        names.append(plant.stream.summary().model)
-    for mode in np.random.default_rng(1).permutation(entries - 1)[:RETURNS]:
-        for _ in range(SPELL):
-            start = time.perf_counter()
-            out = plant.feed(mode, 1, labelled=False)
-            if any(isinstance(output, ModelReused) for output in out):
-                seconds.append(time.perf_counter() - start)
-        recalled += plant.stream.summary().model == names[mode]
-    peak_kib = int(Path(f"/proc/{worker.pid}/status").read_text().split("VmHWM:")[1].split()[0])
-    worker.close()
+    made = recall(model, features, entries)
     return {
         "Model": model,
         "Features": features,
-        "Entries": plant.stream.summary().pool_size,
-        "Recalled": f"{recalled} of {min(RETURNS, entries - 1)}",
-        "Median, ms": f"{1000 * np.median(seconds):.0f}",
-        "Slowest, ms": f"{1000 * max(seconds):.0f}",
-        "Worker's peak, MB": f"{peak_kib * 1024 / 1e6:.0f}",
+        "Entries": made.entries,
+        "Recalled": f"{made.right} of {min(RETURNS, entries - 1)}",
+        "Median, ms": f"{1000 * np.median(made.seconds):.0f}",
+        "Slowest, ms": f"{1000 * max(made.seconds):.0f}",
+        "Worker's peak, MB": f"{made.worker_mb:.0f}",
     }
 
 

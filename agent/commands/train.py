@@ -33,7 +33,8 @@ def command(stream: str, file: Path, label: str | None, start: str | None, end: 
     """Commission a stream from a CSV export.
 
     The file is aggregated as the stream's readings are. Samples after the labelled ones are self-labelled, which
-    brings the model up to the file's end. Models that the stream had stay in its pool.
+    brings the model up to the file's end. With --label, the whole file is one operating mode. Models that the stream
+    had stay in its pool.
     """
     from agent.ingest.intake import samples_of
     from agent.ingest.table import Table
@@ -58,7 +59,7 @@ def command(stream: str, file: Path, label: str | None, start: str | None, end: 
     for samples in samples_of(table, target.settings):
         samples = _with_label(samples, label, first, last)
         labels.update(samples.labels or [None] * len(samples))
-        _finish(trainee, trainee.feed(samples))
+        _finish(trainee, trainee.feed(samples, same_mode=label is not None))
     total, labelled = labels.total(), labels.total() - labels.pop(None, 0)
     if labelled < _FEWEST_LABELS:
         fix = "widen --from and --to" if start or end else "use a longer export" if label else "add --label normal"
@@ -66,8 +67,14 @@ def command(stream: str, file: Path, label: str | None, start: str | None, end: 
 
     counts = ", ".join(f"{name} {count}" for name, count in labels.items())
     click.echo(printable(f"trained on {total} samples of {len(trainee.features)} sensors, labelled {counts}"))
-    for entry in sorted(_ask(trainee, PoolList(id=0)).entries, key=lambda entry: entry.in_use):
-        target.order("pool_import", file=_ask(trainee, PoolExport(id=0, model=entry.name)).file, use=entry.in_use)
+    # The latest mode goes first, and is the only one that must find room in the pool.
+    for entry in sorted(_ask(trainee, PoolList(id=0)).entries, key=lambda entry: not entry.in_use):
+        try:
+            target.order("pool_import", file=_ask(trainee, PoolExport(id=0, model=entry.name)).file, use=entry.in_use)
+        except InputError as error:
+            if entry.in_use:
+                raise
+            click.echo(f"left out an earlier mode of the file: {error}", err=True)
     if trainee.summary().unknown:
         click.echo("the file's last samples are unknown to the model: label them too, or expect `unknown`")
 

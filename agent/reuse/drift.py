@@ -91,8 +91,11 @@ class Evidence(msgspec.Struct, frozen=True):
     change: int | None  # the row from which on surprises are the rule
 
 
-def weigh(mode: Mode, block: Block, latest: int, alarms: Sequence[str]) -> Evidence:
-    """A leak at a new place moves the class `leak` alone. A new mode moves the usual class, or several."""
+def weigh(mode: Mode, block: Block, earlier: np.ndarray, latest: int, alarms: Sequence[str]) -> Evidence:
+    """A leak at a new place moves the class `leak` alone. A new mode moves the usual class, or several.
+
+    `earlier` has the labels of the mode's samples before the block.
+    """
     verdicts, codes = mode.judge(block), mode.encode(block.labels)
     novel = (verdicts.status == NOVEL) & (verdicts.misfit > _CLEARLY_NEW)
     wrong = (verdicts.status == KNOWN) & (codes >= 0) & (codes != verdicts.nearest) & (mode.error_rate <= RELIABLE)
@@ -104,9 +107,17 @@ def weigh(mode: Mode, block: Block, latest: int, alarms: Sequence[str]) -> Evide
     moved = [name for name in well_known if surprises[name] >= max(2, _MOVED_SHARE * seen[name])]
     drifted = bool(surprising[-latest:].sum() >= majority(latest))
     many = len([name for name in moved if name not in alarms]) > 1
-    new_mode = drifted and (many or mode.usual_class(alarms) in moved)
+    usual = mode.usual_class(alarms)
+    new_mode = drifted and (many or usual in moved)
+    if new_mode and usual is None and _come_class_by_class(earlier, latest):
+        drifted = new_mode = False  # a class's next run just shows more of it
     lead = np.cumsum(np.where(surprising, 2, -1)[::-1])[::-1]  # of surprises, from each row to the end
     return Evidence(drifted, new_mode, bool(novel.sum() >= wrong.sum()), int(lead.argmax()) if lead.max() > 0 else None)
+
+
+def _come_class_by_class(labels: np.ndarray, block: int) -> bool:
+    """Whether every sample has a label, in runs of more than a block."""
+    return all(labels) and 0 < int((labels[1:] != labels[:-1]).sum()) * block < len(labels)
 
 
 def offset_of(mode: Mode, block: Block, alarms: Sequence[str]) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 from agent.config.stream import StreamConfig
 from agent.jobs import Answer
 from agent.learn.forest import Forest
-from agent.learn.model import KNOWN, NO_LABEL, ModelRecord, Rows, Verdicts
+from agent.learn.model import KNOWN, NO_LABEL, NO_MODEL, ModelRecord, Rows, Verdicts
 from agent.learn.stored import require
 from agent.messages.commands import MAX_CLASSES, Metrics
 from agent.messages.predictions import UNKNOWN
@@ -114,6 +114,12 @@ class Mode:
     def error_rate(self) -> float:
         return float(1 - self.scores[:, RIGHT].sum() / max(self.scores[:, ASKED].sum(), 1))
 
+    @property
+    def is_ready(self) -> bool:
+        """Whether it has had enough labels to give any."""
+        probe = Block(np.full((1, len(self.features)), np.nan), np.full(1, np.nan), [None], np.ones(1, np.bool_))
+        return bool(self.judge(probe).status[0] != NO_MODEL)
+
     def usual_class(self, alarms: Sequence[str]) -> str | None:
         """The class that the plant rests in: `normal`, or else one with most of the labels that raise no alarm."""
         calm = {name: self.labels_of(name) for name in self.classes if name not in alarms}
@@ -123,7 +129,7 @@ class Mode:
     def judge(self, block: Block) -> Verdicts:
         return self.model.judge(Rows(block.values, self.encode(block.labels), block.clock))
 
-    def teach(self, block: Block) -> None:
+    def teach(self, block: Block) -> Verdicts:
         """Run over past samples. A forest is fitted once afterwards, so that the worker is not needed meanwhile."""
         for name in dict.fromkeys(block.labels):
             if name is not None and name not in self.codes:
@@ -137,6 +143,7 @@ class Mode:
                 self.model.self_labelling = not block.held[done]
                 done = self.model.run(rows, out, done, stop, ENDLESS)
         add_scores(rows.labels, out.nearest, 0, len(block), self.scores)
+        return out
 
     def fit_now(self) -> None:
         """Do not wait for a full block of labels."""

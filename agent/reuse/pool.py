@@ -46,28 +46,35 @@ class Pool:
         """Drop what the kept entry replaces, then whatever was used longest ago. Return each with its replacement."""
         dropped = []
         while self.overfull and len(self) > 1:
-            by_age = sorted((entry for entry in self if entry.name != keep), key=lambda entry: entry.used)
-            kept = self._entries.get(keep or "")
-            gone = next((entry for entry in by_age if kept and self.replaces(kept, entry)), by_age[0])
-            twin = self.twin_of(gone)
+            needless = self.replaced_by(self[keep]) if keep in self._entries else []
+            gone = min(needless or (entry for entry in self if entry.name != keep), key=lambda entry: entry.used)
+            twin = self.replacement_of(gone)
             self.remove(gone.name)
             dropped.append((gone.name, twin.name if twin else None))
         return dropped
 
-    def twin_of(self, entry: Entry) -> Entry | None:
+    def replacement_of(self, entry: Entry) -> Entry | None:
         """Another entry that makes this one needless."""
-        return next((other for other in self if other.name != entry.name and self.replaces(other, entry)), None)
+        return next((twin for twin in self._twins_of(entry) if _covers(twin, entry)), None)
 
-    def replaces(self, one: Entry, other: Entry) -> bool:
-        """Whether it has all the other's classes and sensors, and each gets the other's labelled samples right."""
-        return (
-            set(one.taught.classes) >= set(other.taught.classes)
-            and set(one.features) >= set(other.features)
-            and self._serves(one, other)
-            and self._serves(other, one)
-        )
+    def replaced_by(self, entry: Entry) -> list[Entry]:
+        """The other entries that this one makes needless."""
+        return [twin for twin in self._twins_of(entry) if _covers(entry, twin)]
 
-    def _serves(self, one: Entry, other: Entry) -> bool:
-        shared = other.sample_of(one.features).latest_of(one.taught.classes, self._config.block)
-        mode = Mode.from_record(one.taught, one.features, self._config)
+    def _twins_of(self, entry: Entry) -> Iterator[Entry]:
+        """Each of a pair of twins gets the other's labelled samples right."""
+        mode = self._taught(entry)  # loading costs far more than judging, so the others load only if this one serves
+        for other in self:
+            if other.name != entry.name and self._serves(mode, other) and self._serves(self._taught(other), entry):
+                yield other
+
+    def _taught(self, entry: Entry) -> Mode:
+        return Mode.from_record(entry.taught, entry.features, self._config)
+
+    def _serves(self, mode: Mode, entry: Entry) -> bool:
+        shared = entry.sample_of(mode.features).latest_of(mode.classes, self._config.block)
         return len(shared) > 0 and Fit.of(mode, shared).share >= _SAME_MODE_SHARE
+
+
+def _covers(one: Entry, other: Entry) -> bool:
+    return set(one.taught.classes) >= set(other.taught.classes) and set(one.features) >= set(other.features)

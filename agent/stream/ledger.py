@@ -26,6 +26,7 @@ class Course(msgspec.Struct):
 
     watch: Watch
     modes_made: int = 0
+    unannounced: bool = False  # the mode is a first one, and `model_trained` has not been sent
     carried: bool = False  # the mode's classes came from the previous one, and have not been checked yet
     labels_stored: int = 0  # the sample up to which the mode's entry has the labelled ones
     masked: dict[str, Masked] = {}
@@ -44,6 +45,7 @@ class Revision(msgspec.Struct, frozen=True):
     until: int
     model: str | None  # in use before
     entries: tuple[str, ...]
+    changes_verdicts: bool = False  # the latest samples may now get another label
     fitted: bool = False
 
 

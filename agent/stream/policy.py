@@ -1,6 +1,5 @@
 """What a stream does about block drift: recall a stored model, start a new one, or ask for labels."""
 
-import itertools
 import math
 
 import numpy as np
@@ -96,7 +95,8 @@ class Policy:
     def _end_trial(self, onset: int) -> None:
         core, watch = self._core, self._core.ledger.course.watch
         seq, before = core.history.end, core.mode_before(onset)
-        evidence = weigh(before, core.past(onset), core.block, core.config.alarm)
+        earlier = core.history.labels[core.history.rows(watch.since, onset)]
+        evidence = weigh(before, core.past(onset), earlier, core.block, core.config.alarm)
         if not any(core.past(seq - several(core.block)).labels) and not evidence.new_mode:
             # The labels have stopped, so whatever is new now is a matter for recall.
             watch.close_trial(seq, core.block)
@@ -105,8 +105,6 @@ class Policy:
         elif evidence.change and onset >= core.history.first:  # a stray sample opened it, and the change came later
             watch.trial = onset + evidence.change
             watch.look_at = watch.trial + core.block
-        elif evidence.new_mode and self._still_collecting(before, onset):
-            watch.close_trial(seq, core.block)
         elif evidence.new_mode:
             cause: events.Cause = "unknown" if evidence.mostly_novel else "errors"
             core.tell(events.Drift(seq=core.stamp[0], ts=core.stamp[1], model=before.name, cause=cause))
@@ -115,14 +113,6 @@ class Policy:
             watch.look_at = seq + core.block  # one class has moved, and the usual one has yet to be seen
         else:
             watch.close_trial(seq, core.block)
-
-    def _still_collecting(self, mode: Mode, onset: int) -> bool:
-        """Whether labels have come class by class, without a break. A class's next run then just shows more of it."""
-        core = self._core
-        labels = core.past(core.ledger.course.watch.since, onset).labels
-        changes = sum(label != following for label, following in itertools.pairwise(labels))
-        in_runs = 0 < changes * core.block < len(labels)
-        return in_runs and all(labels) and mode.usual_class(core.config.alarm) is None
 
     def _search(self) -> None:
         """The worker is spared where the shortlist would hold every entry, and none of them fits."""
@@ -238,7 +228,7 @@ class Policy:
         mode.teach(core.past(onset))
         mode.take_over(travel)
         core.use(mode, onset)
-        core.ledger.course.carried = carried
+        core.ledger.course.carried, core.ledger.course.unannounced = carried, False
         self.note_labels(core.history.end)
         core.take_snapshot()
         seq, ts = core.stamp
@@ -247,13 +237,14 @@ class Policy:
     def _store(self) -> None:
         core, course = self._core, self._core.ledger.course
         assert core.mode is not None
-        seq, first = core.history.end, not len(core.pool)
+        seq = core.history.end
         if course.watch.trial is not None:
             course.watch.store_at = seq + core.block
             return
         course.watch.store_at = None
         self._drop_carried_classes(core.mode)
-        if first:
+        if course.unannounced and core.mode.is_ready:
+            course.unannounced = False
             name, classes = core.mode.name, core.mode.classes
             core.tell(events.ModelTrained(seq=seq - 1, ts=core.stamp[1], model=name, previous=None, classes=classes))
         core.store_labels()

@@ -70,9 +70,9 @@ def take_in(core: Core, command: commands.PoolImport) -> str:
     core.store_labels()
     current, use = core.mode, command.use or core.mode is None
     entry = _as_our_own(core, entry)
-    if not use and (twin := pool.twin_of(entry)):
+    if not use and (twin := pool.replacement_of(entry)):
         return f"the pool already has that mode, as {twin.name}"
-    merged = [old for old in pool if (use or not _in_use(core, old)) and pool.replaces(entry, old)]
+    merged = [old for old in pool.replaced_by(entry) if use or not _in_use(core, old)]
     for old in merged:
         pool.remove(old.name)
     pool.put(entry)

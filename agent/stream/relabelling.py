@@ -9,6 +9,7 @@ from agent.learn.model import NOVEL
 from agent.messages import commands
 from agent.messages.commands import MAX_CLASSES
 from agent.messages.predictions import UNKNOWN
+from agent.reuse.entry import IMPORTED
 from agent.stream.core import Core
 from agent.stream.history import HELD, NEW_MODE, SAME_MODE
 from agent.stream.outputs import moment
@@ -62,13 +63,17 @@ def _find(core: Core, start: datetime, end: datetime | None) -> tuple[np.ndarray
     first = core.snapshots.first
     rows = core.history.rows(first)
     times = core.history.times[rows]
+    trained = any(entry.born == IMPORTED for entry in core.pool)
+    advice = "; the rows of a file given to `train` are not kept, so label them there and train again" * trained
     if np.isnan(times).all():
-        raise InputError("the stream has no samples within reach yet")
+        raise InputError(f"the stream has no samples within reach yet{advice}")
     found = np.flatnonzero((times >= start.timestamp()) & (times <= (end.timestamp() if end else np.inf)))
     oldest, newest = (f"{moment(time):%Y-%m-%dT%H:%M:%SZ}" for time in (np.nanmin(times), np.nanmax(times)))
+    too_early = start.timestamp() < np.nanmin(times)
     if not len(found):
-        raise InputError(f"no sample lies in that time: those within reach run from {oldest} to {newest}")
-    cut_short = first > 0 and start.timestamp() < np.nanmin(times)
+        reach = f"those within reach run from {oldest} to {newest}"
+        raise InputError(f"no sample lies in that time: {reach}{advice if too_early else ''}")
+    cut_short = too_early and (first > 0 or trained)
     return first + found, rows[found], f"; samples before {oldest} are out of reach" if cut_short else ""
 
 

@@ -73,6 +73,11 @@ class Spells:
             told.state = State(UNKNOWN, since, made.seq + row, model, REASONS[status], made.deviating_at(row))
         return told.state
 
+    def follow_again(self, made: Predictions, out: list[Output]) -> State | None:
+        """The same for samples that were followed before. Their readings must not count as repeats."""
+        self.told.tally[kernels.CODE] = kernels.NO_CODE
+        return self.follow(made, np.full_like(made.values, np.nan), (), out)
+
     def suspect_events(self, features: tuple[str, ...], masked: dict[str, bool], seq: int, time: float) -> list[Output]:
         """`masked` has the sensors that the model does without, and whether each is stuck."""
         stuck = masked | {features[column]: True for column in np.flatnonzero(self.told.repeats[kernels.STUCK])}

@@ -17,7 +17,7 @@ from agent.reuse.block import Block, by_name
 from agent.reuse.mode import ENDLESS, Mode
 from agent.reuse.score_kernels import add_scores
 from agent.samples import Samples
-from agent.stream import checkpoints, operations, pool_operations
+from agent.stream import checkpoints, operations, pool_operations, revisions
 from agent.stream.history import HELD, NEW_MODE, SAME_MODE, Batch
 from agent.stream.outputs import THIN_COVERAGE, Output, Predictions, moment
 from agent.stream.policy import Policy
@@ -46,7 +46,8 @@ class Stream:
     def features(self) -> tuple[str, ...]:
         return self._core.ledger.features
 
-    def feed(self, samples: Samples) -> list[Output]:
+    def feed(self, samples: Samples, *, same_mode: bool = False) -> list[Output]:
+        """With `same_mode`, their labels start no new mode."""
         assert self.job is None, "the stream is waiting for an answer"
         ledger, values, labels = self._core.ledger, samples.values, samples.labels
         if samples.features != ledger.features:
@@ -55,11 +56,11 @@ class Stream:
             values = values - [ledger.zero.get(name, 0.0) for name in ledger.features]
         if labels is not None and UNKNOWN in labels:
             labels = [None if label == UNKNOWN else label for label in labels]
-        flags = None
-        if ledger.frozen:
-            flags = np.full(len(values), HELD, np.uint8)
-        elif samples.coverage is not None:
-            flags = (samples.coverage < THIN_COVERAGE).astype(np.uint8) * HELD
+        flags, common = None, HELD * ledger.frozen | SAME_MODE * same_mode
+        if common or samples.coverage is not None:
+            flags = np.full(len(values), common, np.uint8)
+            if samples.coverage is not None:
+                flags[samples.coverage < THIN_COVERAGE] |= HELD
         if len(values):
             values, times = _for_kernels(values), _for_kernels(samples.times)
             ledger.batch = Batch(values, times, labels, flags, samples.ids, samples.coverage, samples.line)
@@ -84,11 +85,11 @@ class Stream:
 
     def summary(self) -> StreamSummary:
         core = self._core
-        ledger, mode, told = core.ledger, core.mode, core.ledger.told
+        ledger, mode, told = core.ledger, core.mode if core.mode and core.mode.is_ready else None, core.ledger.told
         margin, drift = mode.model.margin() if mode and isinstance(mode.model, AdaptiveKnn) else (math.nan, math.nan)
         return StreamSummary(
             samples=ledger.revision.until if ledger.revision else core.history.end,
-            model=core.model_name,
+            model=mode.name if mode else None,
             classes=mode.classes if mode else (),
             features=len(ledger.features),
             label=told.state.label if told.state else None,
@@ -127,7 +128,7 @@ class Stream:
             elif ledger.batch is not None:
                 self._run_stretch(ledger.batch, due)
             elif ledger.revision is not None:
-                operations.finish_revision(core)
+                revisions.finish(core, ledger.revision)
             elif ledger.showing is not None:
                 pool_operations.finish_showing(core, ledger.showing)
             else:
@@ -195,8 +196,8 @@ class Stream:
         core, label, seq = self._core, labels[start], self._core.history.end
         if label is not None:
             if core.mode is None:
-                mode = Mode.blank(core.next_name(), core.ledger.features, core.config)
-                core.use(mode, seq)
+                core.ledger.course.unannounced = True
+                core.use(Mode.blank(core.next_name(), core.ledger.features, core.config), seq)
             assert core.mode is not None
             if label not in core.mode.codes and len(core.mode.classes) < MAX_CLASSES:
                 core.mode.add_class(label)

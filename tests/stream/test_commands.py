@@ -12,14 +12,18 @@ from tests.stream.plant import FEATURES, START, Plant, day, share
 DAILY = '[streams.plant]\ntopic = "sensors/plant"\naggregate = "1d"\n'
 
 
+def write_export(path, stays, label=""):
+    """A historian's export with four readings a day, and sixty days in each of these modes."""
+    plant = Plant()
+    values = np.vstack([plant.make(240, mode=mode).values for mode in stays])
+    rows = (",".join([f"{day(n / 4):%Y-%m-%d %H:%M:%S}", *map(str, row), label]) for n, row in enumerate(values))
+    path.write_text("\n".join([",".join(["time", *FEATURES, "label"]), *rows]))
+    return path
+
+
 @pytest.fixture
 def export(tmp_path):
-    """Sixty days of a historian's export, with four readings a day and no labels."""
-    values = Plant().make(240).values
-    rows = (f"{day(row / 4):%Y-%m-%d %H:%M:%S}," + ",".join(map(str, values[row])) for row in range(240))
-    path = tmp_path / "export.csv"
-    path.write_text("\n".join(["time," + ",".join(FEATURES), *rows]))
-    return path
+    return write_export(tmp_path / "export.csv", [0])
 
 
 def offline(daemon):
@@ -52,6 +56,23 @@ def test_train_export_and_import_with_no_daemon_running(new_daemon, export, tmp_
     assert "retired" in run("sensor", "retire", "plant", "s1")
     assert "ISO 8601" in run("label", "plant", "leak", "--from", "lately", status=1)
     assert "no stream" in run("learning", "resume", "other", status=1)
+
+
+def test_one_label_for_a_whole_file_makes_one_mode(new_daemon, tmp_path):
+    run = offline(new_daemon("mqtt://127.0.0.1:1"))
+    run("train", "plant", write_export(tmp_path / "pump.csv", [0, 1, 0, 1]), "--label", "normal")
+    assert [entry["name"] for entry in json.loads(run("pool", "list", "--json"))["plant"]] == ["mode-1"]
+    run("pool", "export", "plant", "mode-1", tmp_path / "pump.model")
+    plant = Plant(seed=1)
+    plant.order("pool_import", file=(tmp_path / "pump.model").read_bytes())
+    assert share([label for mode in (0, 1) * 4 for label in plant.labels(5, mode=mode)], "normal") >= 0.9
+
+
+def test_the_latest_mode_of_a_file_is_used_though_the_pool_has_no_room_for_the_rest(new_daemon, export, tmp_path):
+    run = offline(new_daemon("mqtt://127.0.0.1:1", tables=DAILY + "pool.max_entries = 2"))
+    run("train", "plant", export, "--label", "normal")
+    told = run("train", "plant", write_export(tmp_path / "modes.csv", [1, 2], "normal"))
+    assert "mode-2 is now in use" in told and "left out an earlier mode" in told
 
 
 def test_a_running_daemon_is_trained_and_recalibrated(broker, new_daemon, new_probe, export):

@@ -25,6 +25,21 @@ def test_with_no_model_all_is_unknown_and_labels_are_asked_for_once():
     assert not plant.stream.summary().needs_labels
 
 
+@pytest.mark.parametrize("keys", [{}, {"model": "forest", "pool": {"block": 20}}])
+@pytest.mark.parametrize("gap", [0, 12])
+def test_a_model_is_named_and_announced_only_once_it_predicts(keys, gap):
+    plant = Plant(**keys)
+    for _ in range(45):
+        summary, announced = plant.stream.summary(), plant.events(events.ModelTrained)
+        [prediction] = plant.run(1, labelled=True)
+        assert (summary.model, bool(summary.classes)) == (prediction.model, bool(prediction.model))
+        assert prediction.model or not announced
+        if gap:
+            plant.run(gap)
+        plant.order("pool_list")
+    assert [event.model for event in plant.events(events.ModelTrained)] == ["mode-1"]
+
+
 def test_an_alarm_starts_and_ends_and_outlasts_unknown_samples():
     plant = commissioned(alarm=["leak"])
     plant.run(5)

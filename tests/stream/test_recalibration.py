@@ -41,6 +41,57 @@ def test_the_new_normal_starts_a_mode_that_still_knows_leaks():
     assert plant.run(12, MIXED)[-1].model == "mode-1"
 
 
+@pytest.mark.parametrize("cure", ["normal", "leak", "import", "rezero"])
+def test_a_command_that_explains_a_spell_ends_it_at_once(cure):
+    plant, offset = commissioned(classes=["normal"], alarm=["leak"]), step(2, 14) + step(7, 12)
+    plant.run(20, offset=offset)
+    if cure == "import":
+        trainee = Plant(seed=1)
+        trainee.run(60, labelled=True, offset=offset)
+        plant.order("pool_import", file=trainee.order("pool_export", model="mode-1").file, use=True)
+    elif cure == "rezero":
+        plant.order("sensor_rezero", sensor="s2", offset=14.0)
+        plant.order("sensor_rezero", sensor="s7", offset=12.0)
+    else:
+        plant.order("label", label=cure, **span(60))
+    summary, label = plant.stream.summary(), "leak" if cure == "leak" else "normal"
+    assert (summary.unknown, summary.needs_labels, summary.label, plant.state.label) == (False, False, label, label)
+    assert (plant.state.model, summary.alarm) == (summary.model, "leak" if cure == "leak" else None)
+    plant.run(10, offset=offset)
+    assert [event.label for event in plant.events(events.UnknownEnded)] == [label]
+
+
+def test_a_spell_outlasts_a_label_for_other_samples_and_returns_with_unlabel():
+    plant = commissioned()
+    plant.run(10)
+    plant.run(20, ["burst"])
+    plant.order("label", label="normal", **span(60, 69))
+    assert plant.stream.summary().unknown and not plant.events(events.UnknownEnded)
+    plant.order("label", label="burst", **span(70))
+    plant.order("unlabel", **span(70))
+    assert plant.stream.summary().unknown and plant.state.label == "unknown"
+
+
+def test_too_few_labels_are_not_called_a_model():
+    plant = Plant()
+    plant.run(30)
+    assert "too few labels" in plant.order("label", label="normal", **span(0, 2)).message
+    assert plant.stream.summary().model is None and not plant.events(events.ModelTrained)
+    assert "mode-1 is now in use" in plant.order("label", label="normal", **span(0)).message
+    plant.run(30, labelled=True)
+    assert len(plant.events(events.ModelTrained | events.ModelReused)) == len(plant.events(events.ModelTrained)) == 1
+
+
+def test_the_rows_of_a_training_file_are_said_to_be_out_of_reach():
+    plant = Plant()
+    plant.seq = 60
+    plant.order("pool_import", file=commissioned().order("pool_export", model="mode-1").file)
+    assert "train again" in plant.ask("label", label="leak", **span(10, 20)).message
+    plant.run(10)
+    assert "train again" in plant.ask("label", label="leak", **span(10, 20)).message
+    assert "out of reach" in plant.order("label", label="normal", **span(10)).message
+
+
 def test_the_operator_can_say_that_it_is_the_same_mode():
     plant = commissioned()
     plant.run(20, mode=1)

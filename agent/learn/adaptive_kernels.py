@@ -4,7 +4,7 @@ import math
 
 from agent.compiled import Floats, helper, kernel
 from agent.compiled.pinned import Pinned
-from agent.learn.metric_kernels import fill_gaps, project, squared_distance, subtract
+from agent.learn.metric_kernels import fill_gaps, find_gaps, project, squared_distance, subtract
 from agent.learn.model import KNOWN, NO_LABEL, NO_MODEL, NOVEL, TOO_FEW_SENSORS, Rows, Verdicts
 from agent.learn.novelty_kernels import adapt_steady_rate, mind_the_gap, name_deviating, watch_lasting
 from agent.learn.state import (
@@ -43,42 +43,45 @@ _NEW_CLUSTER_MISFIT = 1.5
 
 
 @helper
-def _look_from(memory: Memory, c: int, values: Floats) -> int:
-    """Put the sample's offset from cluster c in `work.offset`, and return how many features are missing."""
-    metric, work = memory.metric, memory.work
-    missing = subtract(values, memory.tracker.origin, memory.clusters.centre[c], metric.weight, work.offset)
+def _look_from(memory: Memory, c: int, values: Floats, missing: int) -> None:
+    """Put the sample's offset from cluster c in `work.offset`."""
+    work = memory.work
+    subtract(values, memory.tracker.origin, memory.clusters.centre[c], work.offset)
     if missing:
-        fill_gaps(values, metric, work)
+        fill_gaps(memory.metric, work.gaps, missing, work.offset, work.along)
+
+
+@helper
+def _place(memory: Memory, values: Floats) -> int:
+    """Fill `work.offsets_on_axes`, and return how many of the features in use are missing."""
+    centres, metric, work = memory.on_axes.centre, memory.metric, memory.work
+    offsets = work.offsets_on_axes
+    ordinary = subtract(values, memory.tracker.origin, memory.clusters.centre[0], work.offset)
+    missing = 0 if ordinary else find_gaps(values, metric, work.gaps)
+    if missing:
+        for c in range(len(offsets)):  # each cluster fills the gaps in its own way
+            _look_from(memory, c, values, missing)
+            project(metric.axes, work.offset, offsets[c])
+    else:
+        project(metric.axes, work.offset, offsets[0])
+        for c in range(1, len(offsets)):
+            for axis in range(offsets.shape[1]):
+                offsets[c, axis] = offsets[0, axis] + centres[0, axis] - centres[c, axis]
     return missing
 
 
 @helper
-def _place(memory: Memory, values: Floats) -> float:
-    """Fill `work.offsets_on_axes`, and return the share of the features in use that have a value."""
-    centres, metric, offsets = memory.on_axes.centre, memory.metric, memory.work.offsets_on_axes
-    missing = 0
-    for c in range(len(offsets)):
-        if c == 0 or missing:  # each cluster fills the gaps in its own way
-            missing = _look_from(memory, c, values)
-            project(metric.axes, memory.work.offset, offsets[c])
-        else:
-            for axis in range(offsets.shape[1]):
-                offsets[c, axis] = offsets[0, axis] + centres[0, axis] - centres[c, axis]
-    if not missing:
-        return 1.0
-    in_use = 0
-    for weight in metric.weight:
-        in_use += weight > 0
-    return 1 - missing / in_use
+def _share_present(memory: Memory, missing: int) -> float:
+    return 1 - missing / memory.features_in_use if missing else 1.0
 
 
 @helper
-def _measure(memory: Memory, c: int, values: Floats, present: float) -> float:
+def _measure(memory: Memory, c: int, values: Floats, missing: int) -> float:
     """The sample's squared distance from cluster c. Leaves its offset from there in `work`."""
-    _look_from(memory, c, values)
+    _look_from(memory, c, values, missing)
     distance = squared_distance(memory.work.offset, memory.metric, memory.work.along)
     # A young centre is itself uncertain. Fewer sensors give a smaller distance, though a less even one.
-    sensors = 1.0 if present == 1 else max(present, _LEAST_SENSORS) ** 0.75
+    sensors = max(_share_present(memory, missing), _LEAST_SENSORS) ** 0.75 if missing else 1.0
     return float(distance / (1 + 1 / memory.clusters.stats[c, COUNT]) / sensors)
 
 
@@ -89,21 +92,21 @@ def _misfit(memory: Memory, c: int, distance: float, column: int) -> float:
 
 
 @helper
-def _predict(memory: Memory, values: Floats, present: float) -> tuple[int, float]:
+def _predict(memory: Memory, values: Floats, missing: int) -> tuple[int, float]:
     """The sample's cluster, and its squared distance from it."""
     chosen = best_cluster(memory)
-    distance = _measure(memory, chosen, values, present)
+    distance = _measure(memory, chosen, values, missing)
     # A model that does not follow drift meets samples far off its axes, which then say little.
     adrift = distance > _FAR * (memory.clusters.stats[chosen, USUAL] + _FAR) and not trusts_itself(memory)
     if not adrift and _misfit(memory, chosen, distance, LIMIT) <= 1:
         return chosen, distance
     least = math.inf if adrift else 1.0  # otherwise, it is new only if no cluster has room for it
     for c in range(len(memory.clusters.label)):
-        other = _measure(memory, c, values, present)
+        other = _measure(memory, c, values, missing)
         other = other * (1 + 1 / memory.clusters.stats[c, COUNT]) if adrift else _misfit(memory, c, other, LIMIT)
         if other <= least:
             chosen, least = c, other
-    return chosen, _measure(memory, chosen, values, present)
+    return chosen, _measure(memory, chosen, values, missing)
 
 
 @helper
@@ -142,8 +145,9 @@ def _step(memory: Memory, rows: Rows, out: Verdicts, i: int, learns: int) -> boo
     values, label = rows.values[i], rows.labels[i]
     if learns != NOTHING:
         mind_the_gap(memory, rows.clock[i])
-    present = _place(memory, values)
-    c, distance = _predict(memory, values, present)
+    missing = _place(memory, values)
+    present = _share_present(memory, missing)
+    c, distance = _predict(memory, values, missing)
     nearest, ready, usable = clusters.label[c], tally[LABELS] >= _LEAST_LABELS, present >= _LEAST_SENSORS
     steady, excess, lasting = False, 0.0, 0.0
     if learns != NOTHING and usable:
@@ -177,7 +181,7 @@ def _step(memory: Memory, rows: Rows, out: Verdicts, i: int, learns: int) -> boo
         c = best_cluster_of(memory, label)
         if c < 0 or (far and _has_room(memory, label)):
             return False
-        distance = _measure(memory, c, values, present)
+        distance = _measure(memory, c, values, missing)
         note_label(memory, c, label != nearest)
     if steady:
         adapt_steady_rate(memory, excess, label != NO_LABEL)

@@ -3,9 +3,10 @@
 import numpy as np
 
 from agent.compiled import Floats, Singles, Singles2, helper
-from agent.learn.state import LARGEST_OFFSET, Metric, Scratch
+from agent.learn.state import LARGEST_OFFSET, Gaps, Metric
 
 _FILL_SWEEPS = 12
+_FILLED = 1e-6  # squared noise widths that a sweep must gain
 _FARTHEST = 1e30
 
 
@@ -25,38 +26,52 @@ def project(matrix: Singles2, vector: Singles, out: Floats) -> None:
 
 
 @helper
-def subtract(values: Floats, origin: Floats, centre: Floats, weight: Singles, out: Singles) -> int:
-    """Write a sample's offset from a centre, 0 where there is none. Return how many weighted features are missing."""
-    plain = True
+def subtract(values: Floats, origin: Floats, centre: Floats, out: Singles) -> bool:
+    """Write a sample's offset from a centre, 0 where there is none. Return whether all were ordinary numbers."""
+    largest, ordinary = np.float32(LARGEST_OFFSET), True
     for j in range(len(values)):
         out[j] = offset = np.float32(values[j] - origin[j] - centre[j])
-        plain &= bool(abs(offset) <= np.float32(LARGEST_OFFSET))
-    missing = 0
-    for j in range(0 if plain else len(values)):
-        absent = out[j] != out[j]
-        out[j] = 0.0 if absent else min(max(out[j], -LARGEST_OFFSET), LARGEST_OFFSET)
-        missing += absent & (weight[j] > 0)
-    return missing
+        ordinary &= bool(abs(offset) <= largest)
+    for j in range(0 if ordinary else len(values)):
+        out[j] = min(max(out[j], -largest), largest) if out[j] == out[j] else np.float32(0)
+    return ordinary
 
 
 @helper
-def fill_gaps(values: Floats, metric: Metric, work: Scratch) -> None:
+def find_gaps(values: Floats, metric: Metric, gaps: Gaps) -> int:
+    """Gather what `fill_gaps` needs of the weighted features that are missing, and return how many there are."""
+    count = 0
+    for j in range(len(values)):
+        if values[j] == values[j] or metric.weight[j] == 0:
+            continue
+        stiffness = np.float64(metric.weight[j]) ** 2
+        for t in range(len(metric.directions)):
+            gaps.directions[count, t] = metric.directions[t, j]
+            gaps.pulls[count, t] = metric.discount[t] * metric.directions[t, j]
+            stiffness -= gaps.pulls[count, t] * gaps.directions[count, t]
+        gaps.feature[count], gaps.give[count] = j, 1 / stiffness if stiffness > 0 else 0.0
+        count += 1
+    return count
+
+
+@helper
+def fill_gaps(metric: Metric, gaps: Gaps, count: int, offset: Singles, along: Floats) -> None:
     """Give missing features the offsets that the others make most likely, so that they add no distance."""
-    directions, along = metric.directions, work.along
-    project(directions, work.offset, along)
+    project(metric.directions, offset, along)
     for _ in range(_FILL_SWEEPS):
-        for j in range(len(values)):
-            if values[j] == values[j] or metric.weight[j] == 0:
-                continue
-            stiffness = np.float64(metric.weight[j]) ** 2
-            pull = -stiffness * work.offset[j]
-            for t in range(len(directions)):
-                pull += metric.discount[t] * directions[t, j] * along[t]
-                stiffness -= metric.discount[t] * np.float64(directions[t, j]) ** 2
-            step = pull / stiffness if stiffness > 0 else 0.0
-            work.offset[j] += step
-            for t in range(len(directions)):
-                along[t] += directions[t, j] * step
+        gain = 0.0
+        for gap in range(count):
+            j = gaps.feature[gap]
+            pull = -(np.float64(metric.weight[j]) ** 2) * offset[j]
+            for t in range(len(along)):
+                pull += gaps.pulls[gap, t] * along[t]
+            step = pull * gaps.give[gap]
+            offset[j] += step
+            for t in range(len(along)):
+                along[t] += gaps.directions[gap, t] * step
+            gain += pull * step
+        if gain < _FILLED:
+            break
 
 
 @helper

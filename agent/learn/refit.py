@@ -105,10 +105,10 @@ def _measure_drift(clusters: Clusters, metric: Metric, tracker: Tracker) -> None
             clusters.mark[:], tally[MARKED_AT] = position, tally[LEARNED]
 
 
-def _take_stock(clusters: Clusters, metric: Metric, tracker: Tracker) -> None:
-    tally = tracker.tally
-    set_limits(clusters, int(np.count_nonzero(metric.weight)), tally)
-    _measure_drift(clusters, metric, tracker)
+def _take_stock(memory: Memory) -> None:
+    tracker, tally = memory.tracker, memory.tracker.tally
+    set_limits(memory.clusters, memory.features_in_use, tally)
+    _measure_drift(memory.clusters, memory.metric, tracker)
     # Often while a cluster is young, then rarely; more rarely for wide samples, whose windows are renewed slowly.
     age = tally[LEARNED] - tally[YOUNG_SINCE]
     tally[UNTIL_REFIT] = min(max(age // 6, age - 300, 3), 250 * max(len(tracker.origin), 4))
@@ -123,8 +123,9 @@ def refit(clusters: Clusters, metric: Metric, tracker: Tracker, tuning: Tuning, 
         if not may_regroup or (regrouped := regroup(clusters, clouds, centres, tuning)) is None:
             break
         clusters = regrouped
-    _take_stock(clusters, metric, tracker)
-    return assemble(clusters, on_axes, metric, tracker, tuning, k)
+    memory = assemble(clusters, on_axes, metric, tracker, tuning, k)
+    _take_stock(memory)
+    return memory
 
 
 def postpone_refit(memory: Memory) -> bool:
@@ -134,5 +135,5 @@ def postpone_refit(memory: Memory) -> bool:
     held = min(held, tally[LEARNED] - tally[YOUNG_SINCE])  # older samples say nothing of a new cluster or feature
     if stats[:, NEW_LABELLED].any() or stats[:, NEW_UNLABELLED].sum() >= _RENEWED * held:
         return False
-    _take_stock(memory.clusters, memory.metric, memory.tracker)
+    _take_stock(memory)
     return True

@@ -123,9 +123,19 @@ class Tracker(NamedTuple):
     tally: Floats
 
 
+class Gaps(NamedTuple):
+    """A row for each feature that the sample lacks."""
+
+    feature: Ints
+    directions: Floats2  # its column of Metric.directions, padded with zeros to MAX_RANK
+    pulls: Floats2  # the same, times Metric.discount
+    give: Floats  # its variance, given all other features
+
+
 class Scratch(NamedTuple):
     """Working space for one sample. Nothing in it outlives the sample."""
 
+    gaps: Gaps
     offset: Singles  # from the cluster last looked at, gaps filled
     along: Floats  # that offset along Metric.directions
     lasting_along: Floats  # the same for Tracker.lasting
@@ -144,6 +154,7 @@ class Memory(NamedTuple):
     tracker: Tracker
     tuning: Tuning
     variances: Floats  # of each cluster in the vote
+    features_in_use: int
     unseen: Longs  # the features that had never had a value when this was assembled
     work: Scratch
 
@@ -185,7 +196,9 @@ def assemble(clusters: Clusters, on_axes: OnAxes, metric: Metric, tracker: Track
     count, slots, features = clusters.window.shape
     # Sizes count as they would on two axes. On many, the widest cluster would win every odd sample.
     variances = clusters.stats[:, SIZE] ** min(2 / len(metric.axes), 1.0)
+    columns = features, MAX_RANK
     work = Scratch(
+        gaps=Gaps(np.zeros(features, np.int32), np.zeros(columns), np.zeros(columns), np.zeros(features)),
         offset=np.zeros(features, np.float32),
         along=np.zeros(MAX_RANK),
         lasting_along=np.zeros(MAX_RANK),
@@ -196,8 +209,9 @@ def assemble(clusters: Clusters, on_axes: OnAxes, metric: Metric, tracker: Track
         belief=np.zeros(count),
         patience=np.zeros(1, np.int64),
     )
+    in_use = int(np.count_nonzero(metric.weight))
     unseen = np.flatnonzero(np.isnan(tracker.origin))
-    return Memory(clusters, on_axes, metric, tracker, tuning, variances, unseen, work)
+    return Memory(clusters, on_axes, metric, tracker, tuning, variances, in_use, unseen, work)
 
 
 def oldest_first(ring: np.ndarray, count: float) -> np.ndarray:

@@ -13,15 +13,17 @@ def _add_axes(memory: Memory, c: int, first: int, distances: Singles, worst: np.
     """Add four axes' part to the distances to cluster c's samples. Return whether any is still under `worst`."""
     window, offset = memory.on_axes.window[c], memory.work.offsets_on_axes[c]
     last = len(offset) - 1
-    # Past the last axis, that axis is read again with no weight.
+    # Past the last axis, that axis is read again with no weight. A condition would stop ARM from vectorising.
     i, j, k, m = first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
     at_i, at_j, at_k, at_m = np.float32(offset[i]), np.float32(offset[j]), np.float32(offset[k]), np.float32(offset[m])
-    zero, close = np.float32(0), False
+    use_j, use_k, use_m = np.float32(j > i), np.float32(k > j), np.float32(m > k)
+    close = False
     for slot in range(len(distances)):
-        total = (distances[slot] if first else zero) + (window[i, slot] - at_i) ** 2
-        total += (window[j, slot] - at_j) ** 2 if j > i else zero
-        total += (window[k, slot] - at_k) ** 2 if k > j else zero
-        total += (window[m, slot] - at_m) ** 2 if m > k else zero
+        so_far = distances[slot]
+        total = (so_far if first else np.float32(0)) + (window[i, slot] - at_i) ** 2
+        total += use_j * (window[j, slot] - at_j) ** 2
+        total += use_k * (window[k, slot] - at_k) ** 2
+        total += use_m * (window[m, slot] - at_m) ** 2
         distances[slot] = total
         close |= total < worst
     return close

@@ -1,6 +1,12 @@
 """`driftgate-sim generate`."""
 
 import csv
+import multiprocessing
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +15,7 @@ import numpy as np
 
 from agent.errors import DriftgateError
 from firmware_sim.commands._options import SCENARIO_LIST, Number
-from firmware_sim.scenarios import SCENARIOS, Settings
+from firmware_sim.scenarios import SCENARIOS, Scenario, Settings
 from firmware_sim.series import Series
 
 _DEFAULTS = Settings()
@@ -36,15 +42,26 @@ def command(name: str, out: Path, seed: int, count: int, crew_labels: bool, dail
         for option in options:
             if plant != scenario.plant and source(option) != click.core.ParameterSource.DEFAULT:
                 raise click.UsageError(f"--{option.replace('_', '-')} applies only to the {plant} scenarios")
-    for each in range(seed, seed + count):
-        path = out / f"{name}-{each}.csv"
-        try:
-            out.mkdir(parents=True, exist_ok=True)
-            series = scenario.simulate(Settings(each, **settings))
-            _write(path, series, scenario.crew_labels(series) if crew_labels else series.labels)
-        except OSError as error:
-            raise DriftgateError(f"cannot write {path}: {error.strerror}") from None
-        click.echo(f"{path}: {len(series.values)} rows of {len(series.features)} features")
+    seeds = range(seed, seed + count)
+    paths, runs = [out / f"{name}-{each}.csv" for each in seeds], [Settings(each, **settings) for each in seeds]
+    with ExitStack() as stack:
+        each_run: Callable[..., Iterator[str]] = map
+        if count > 1 and scenario.plant == "ltown":  # EPANET takes seconds for a year, and uses one core
+            processes = ProcessPoolExecutor(min(count, os.cpu_count() or 1), multiprocessing.get_context("spawn"))
+            stack.callback(processes.shutdown, cancel_futures=True)
+            each_run = processes.map
+        for line in each_run(partial(_generate, scenario, crew_labels), paths, runs):
+            click.echo(line)
+
+
+def _generate(scenario: Scenario, crew_labels: bool, path: Path, settings: Settings) -> str:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        series = scenario.simulate(settings)
+        _write(path, series, scenario.crew_labels(series) if crew_labels else series.labels)
+    except OSError as error:
+        raise DriftgateError(f"cannot write {path}: {error.strerror}") from None
+    return f"{path}: {len(series.values)} rows of {len(series.features)} features"
 
 
 def _write(path: Path, series: Series, labels: np.ndarray) -> None:

@@ -39,6 +39,12 @@ def test_generate_writes_a_file_for_each_seed(tmp_path):
     assert first[0] != second[0]
 
 
+@pytest.mark.skipif(not find_spec("epyt"), reason="needs EPANET")
+def test_a_fault_in_one_of_several_simulations_is_one_line(tmp_path):
+    result = sim("generate", "ltown", "--out", tmp_path, "--count", 3, "--pipe", "nowhere")
+    assert result.exit_code == 1 and result.output.count("\n") == 1 and "'nowhere' is not a pipe" in result.output
+
+
 def test_a_recording_is_labelled_only_while_the_crew_is_there(broker, new_probe):
     probe = new_probe(broker.config, topics=["sensors/#"])
     replay(broker, "ltown-paper")

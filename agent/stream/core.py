@@ -117,9 +117,10 @@ class Core:
         name = f"mode-{course.modes_made}"
         return self.next_name() if self.pool.get(name) else name
 
-    def use(self, mode: Mode, since: int) -> None:
+    def use(self, mode: Mode, since: int, *, first: bool = False) -> None:
         course = self.ledger.course
-        self.mode, course.watch, course.carried, course.labels_stored = mode, Watch(since), False, since
+        self.mode, course.watch, course.labels_stored = mode, Watch(since), since
+        course.carried, course.unannounced = False, first
         mode.fit_now()
         self.snapshots.forget(after=since)
         self.take_snapshot()

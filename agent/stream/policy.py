@@ -8,11 +8,10 @@ from agent.jobs import Answer, DescribeBlock
 from agent.learn.model import NOVEL
 from agent.messages import events
 from agent.reuse.block import Block
-from agent.reuse.drift import RELIABLE, majority, offset_of, pause, several, weigh
+from agent.reuse.drift import majority, pause, several, weigh
 from agent.reuse.entry import IMPORTED, Entry
-from agent.reuse.kinds import configured_kind
-from agent.reuse.mode import Mode
 from agent.reuse.recall import SHORTLIST, Candidate, Fitter, Match
+from agent.stream import modes
 from agent.stream.core import Core
 from agent.stream.descriptions import Descriptions
 from agent.stream.ledger import NEVER
@@ -20,7 +19,6 @@ from agent.stream.outputs import moment
 from agent.stream.suspects import review_sensors
 
 _LONGEST_TRIAL = 10  # blocks
-_LONGEST_UNSTORED = 8  # strides of the history
 
 
 class Policy:
@@ -35,18 +33,11 @@ class Policy:
         if (course.sensors_at or NEVER) <= seq:
             review_sensors(core)
         elif (course.watch.look_at or NEVER) > seq:
-            self._store()
+            modes.store_due(core)
         elif course.watch.trial is not None:
             self._end_trial(course.watch.trial)
         else:
             self._look()
-
-    def note_labels(self, seq: int) -> None:
-        """Labels are stored soon while they are few, and ever more rarely while they keep coming."""
-        core = self._core
-        if core.mode is not None and core.ledger.course.watch.store_at is None:
-            wait = min(max(core.block, core.mode.label_count), _LONGEST_UNSTORED * core.history.stride)
-            core.ledger.course.watch.store_at = seq + wait
 
     # The worker
 
@@ -172,7 +163,8 @@ class Policy:
         if match is not None:
             self._recall(match, onset)
         elif watch.trial is not None:
-            self.start_mode(onset, core.past(onset))
+            self._fitter.forget()
+            modes.start(core, onset, core.past(onset))
         else:
             watch.look_at = seq + max(pause(seq - onset, core.block), seq - onset if failed else 0)
             if watch.drifting and seq - onset >= core.block and not watch.asked and not failed:
@@ -188,81 +180,17 @@ class Policy:
         (seq, ts), since = core.stamp, moment(core.history.time_of(onset))
         core.tell(events.NeedsLabels(seq=seq, ts=ts, since=since, reason="novel", deviating=deviating))
 
-    def _leave(self, onset: int) -> Mode:
-        """Store the mode in use as it was before the change, and return a copy of that."""
-        core = self._core
-        lost = core.ledger.course.watch.lost
-        stored_until = core.ledger.course.labels_stored
-        # Labels that were taught during the spell belong to it, so it cannot be cut off before them.
-        if lost is not None and lost >= stored_until and not any(core.past(lost, max(onset, lost)).labels):
-            onset = min(onset, lost)
-        self._fitter.forget()
-        before = core.mode_before(onset)
-        core.store(before, max(onset, core.history.first))
-        return before
-
     def _recall(self, match: Match, onset: int) -> None:
         core = self._core
         unlabelled = core.ledger.course.watch.trial is None
         start = max(onset, core.history.end - len(self._latest_block())) if unlabelled else onset
         if unlabelled:
             self._tell_drift()
-        before = self._leave(start)
+        self._fitter.forget()
+        before = modes.leave(core, start)
         match.mode.teach(core.past(start))
         core.use(match.mode, start)
         if not unlabelled:
-            self.note_labels(core.history.end)
+            modes.note_labels(core, core.history.end)
         (seq, ts), distance = core.stamp, round(match.distance, 4) if math.isfinite(match.distance) else None
         core.tell(events.ModelReused(seq=seq, ts=ts, model=match.mode.name, previous=before.name, distance=distance))
-
-    def start_mode(self, onset: int, labelled: Block) -> None:
-        """Start a mode at that sample. The old classes are carried over, moved as far as the labelled ones moved."""
-        core = self._core
-        mode = self._leave(onset)
-        previous, travel = mode.name, mode.travel_by(core.past(onset - core.block, onset))[-1]
-        if carried := mode.record().model.kind == configured_kind(core.config):
-            mode.shift(offset_of(mode, labelled, core.config.alarm))
-            mode.name, mode.scores = core.next_name(), np.zeros_like(mode.scores)
-        else:
-            mode = Mode.blank(core.next_name(), core.ledger.features, core.config)
-        mode.teach(core.past(onset))
-        mode.take_over(travel)
-        core.use(mode, onset)
-        core.ledger.course.carried, core.ledger.course.unannounced = carried, False
-        self.note_labels(core.history.end)
-        core.take_snapshot()
-        seq, ts = core.stamp
-        core.tell(events.ModelTrained(seq=seq, ts=ts, model=mode.name, previous=previous, classes=mode.classes))
-
-    def _store(self) -> None:
-        core, course = self._core, self._core.ledger.course
-        assert core.mode is not None
-        seq = core.history.end
-        if course.watch.trial is not None:
-            course.watch.store_at = seq + core.block
-            return
-        course.watch.store_at = None
-        self._drop_carried_classes(core.mode)
-        if course.unannounced and core.mode.is_ready:
-            course.unannounced = False
-            name, classes = core.mode.name, core.mode.classes
-            core.tell(events.ModelTrained(seq=seq - 1, ts=core.stamp[1], model=name, previous=None, classes=classes))
-        core.store_labels()
-
-    def _drop_carried_classes(self, mode: Mode) -> None:
-        """Where a mode reshapes the classes, what was carried over misleads. Start afresh once each has labels."""
-        core, course = self._core, self._core.ledger.course
-        if not course.carried or min(map(mode.labels_of, mode.classes)) < majority(core.block):
-            return
-        course.carried = False
-        even = mode.usual_class(core.config.alarm) is None  # no class is rare, so the mode's own labels will do
-        if (even or mode.error_rate > RELIABLE) and course.watch.since >= core.history.first:
-            fresh = Mode.blank(mode.name, mode.features, core.config)
-            for name in mode.classes:
-                fresh.add_class(name)
-            fresh.teach(core.past(course.watch.since))
-            if even or fresh.error_rate < mode.error_rate:
-                fresh.take_over(mode.travel())
-                fresh.fit_now()
-                core.mode = fresh
-                core.take_snapshot()

@@ -11,10 +11,10 @@ from agent.messages import commands
 from agent.messages.commands import MAX_MODEL_BYTES, EntryInfo, Response
 from agent.reuse.entry import IMPORTED, Entry, as_file, from_file
 from agent.reuse.mode import Mode
-from agent.stream.checkpoints import describe_period
 from agent.stream.core import Core
 from agent.stream.descriptions import Descriptions
 from agent.stream.outputs import moment
+from agent.stream.reconfiguring import describe_period
 
 
 def list_entries(core: Core, command: commands.PoolList) -> Response:
@@ -68,7 +68,7 @@ def take_in(core: Core, command: commands.PoolImport) -> str:
     entry = from_file(command.file, core.config)
     _require_same_features(core, entry.features)
     core.store_labels()
-    current, use = core.mode, command.use or core.mode is None
+    current, use = core.mode, command.use or core.mode is None or not core.mode.is_ready
     entry = _as_our_own(core, entry)
     if not use and (twin := pool.replacement_of(entry)):
         return f"the pool already has that mode, as {twin.name}"

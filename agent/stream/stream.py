@@ -17,7 +17,7 @@ from agent.reuse.block import Block, by_name
 from agent.reuse.mode import ENDLESS, Mode
 from agent.reuse.score_kernels import add_scores
 from agent.samples import Samples
-from agent.stream import checkpoints, operations, pool_operations, revisions
+from agent.stream import checkpoints, modes, operations, pool_operations, revisions
 from agent.stream.history import HELD, NEW_MODE, SAME_MODE, Batch
 from agent.stream.outputs import THIN_COVERAGE, Output, Predictions, moment
 from agent.stream.policy import Policy
@@ -150,7 +150,7 @@ class Stream:
         if batch.flags is not None:
             flags = batch.flags.item(start)
             if flags & NEW_MODE and core.mode is not None and ledger.course.watch.since != seq:
-                self._policy.start_mode(seq, self._labelled_ahead(batch))
+                modes.start(core, seq, self._labelled_ahead(batch))
                 return
             stop = start + _length_of_first_run(batch.flags[start:stop])
         labels = None
@@ -196,13 +196,12 @@ class Stream:
         core, label, seq = self._core, labels[start], self._core.history.end
         if label is not None:
             if core.mode is None:
-                core.ledger.course.unannounced = True
-                core.use(Mode.blank(core.next_name(), core.ledger.features, core.config), seq)
+                core.use(Mode.blank(core.next_name(), core.ledger.features, core.config), seq, first=True)
             assert core.mode is not None
             if label not in core.mode.codes and len(core.mode.classes) < MAX_CLASSES:
                 core.mode.add_class(label)
                 core.ledger.course.watch.grown = seq
-            self._policy.note_labels(seq)
+            modes.note_labels(core, seq)
         store_at = core.ledger.course.watch.store_at
         if core.mode is None or store_at is None:
             return next((row for row in range(start, stop) if labels[row] is not None), stop)

@@ -43,6 +43,13 @@ def test_an_import_waits_in_the_pool_until_its_mode_comes():
     assert plant.run(12, MIXED)[-1].model == "mode-2"
 
 
+def test_a_stream_with_too_few_labels_for_a_model_uses_an_import():
+    plant = Plant(seed=1)
+    plant.run(2, mode=1, labelled=True)
+    assert "now in use" in plant.order("pool_import", file=model_file()).message
+    assert plant.labels(2, MIXED) == list(MIXED)
+
+
 def test_an_export_allows_for_a_rezeroed_sensor():
     plant, other = commissioned(), Plant(seed=1)
     plant.order("sensor_rezero", sensor="s2", offset=30.0)

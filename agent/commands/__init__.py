@@ -3,15 +3,13 @@
 import importlib
 import os
 import pkgutil
-import sys
-from typing import Any
 
 import click
 
-from agent.errors import DriftgateError
+from agent.commands._group import PlainFaults
 
 
-class _Commands(click.Group):
+class _Commands(PlainFaults):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_"))
 
@@ -21,15 +19,8 @@ class _Commands(click.Group):
         command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
         return command
 
-    def invoke(self, ctx: click.Context) -> Any:
-        try:
-            return super().invoke(ctx)
-        except DriftgateError as error:
-            click.echo(f"driftgate: {error}", err=True)
-            sys.exit(error.exit_code)
 
-
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group("driftgate", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="driftgate")
 def main() -> None:
     """Classify drifting sensor streams, with no labels after commissioning."""

@@ -1,6 +1,7 @@
 """What the commands that act on one stream share."""
 
 import uuid
+from contextlib import suppress
 from datetime import UTC, date, datetime, time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -25,7 +26,8 @@ class Target:
         from agent.ingest.routing import Router
 
         self._config, self._stream = load_config(config_path), stream
-        if (key := Router(self._config.streams).parent(stream)) is None:
+        key = Router(self._config.streams).parent(stream)
+        if key is None or not set(stream).isdisjoint("/+#"):
             raise InputError(f"there is no stream {stream!r}; the config has {', '.join(self._config.streams)}")
         self.settings: StreamConfig = self._config.streams[key]
 
@@ -37,10 +39,10 @@ class Target:
 
         zone = ZoneInfo(self.settings.timezone)
         moment = datetime.fromtimestamp(parse_time(text, zone), UTC)
-        try:
-            return datetime.combine(date.fromisoformat(text.strip()), time.max, zone) if end else moment
-        except ValueError:
-            return moment
+        if end and not text.strip().isdecimal():  # some epoch times, such as 1701011200, would pass for dates
+            with suppress(ValueError):
+                return datetime.combine(date.fromisoformat(text.strip()), time.max, zone)
+        return moment
 
     def span(self, start: str, end: str | None) -> dict[str, datetime | None]:
         return {"from": self.moment(start), "to": None if end is None else self.moment(end, end=True)}

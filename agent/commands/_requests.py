@@ -8,8 +8,7 @@ import msgspec
 from paho.mqtt.client import MQTTMessage
 
 from agent.config.gateway import Config
-from agent.errors import InputError, StateError
-from agent.ingest.routing import Router
+from agent.errors import StateError
 from agent.messages.commands import Command, Response
 from agent.messages.topics import ONLINE, Topics
 from agent.mqtt import BrokerError, connected
@@ -19,8 +18,6 @@ _STATUS_SECONDS, _RESPONSE_SECONDS = 10.0, 180.0
 
 
 def request(config: Config, stream: str, command: Command) -> Response:
-    if Router(config.streams).parent(stream) is None or not set(stream).isdisjoint("/+#"):
-        raise InputError(f"there is no stream {stream!r}; the config has {', '.join(config.streams)}")
     try:
         is_held = inspect_folder(Path(config.state_dir))
     except StateError as error:  # as for an operator who may not enter the service's folder

@@ -30,8 +30,10 @@ class Board:
             self._events.append(plain(f"{time.strftime('%H:%M:%S')} {item.line()}"))
         elif item.kind == "prediction":
             self._latest[item.gateway, item.stream] = item.fields
-        else:  # the retained state stands in until the first prediction, which may be a day away
-            self._latest.setdefault((item.gateway, item.stream), {**item.fields, "ts": item.fields.get("since")})
+        else:  # the state stands in until the next prediction, which may be a day away, at first and after a command
+            key, label = (item.gateway, item.stream), item.fields.get("label")
+            if key not in self._latest or self._latest[key].get("label", label) != label:
+                self._latest[key] = {**item.fields, "ts": item.fields.get("since")}
 
     def render(self, condition: str, height: int) -> Group:
         links = Counter("online" if self._is_up(gateway) else "offline" for gateway in self._links)

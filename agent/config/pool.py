@@ -17,15 +17,15 @@ class PoolConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     ] = None
     distance: Annotated[
         Literal["braycurtis", "cosine"] | None,
-        Meta(description="The distance between meta-features. Default: the one that measured best."),
+        Meta(description="The distance between meta-features. Default: `braycurtis`."),
     ] = None
     meta_features: Annotated[
         tuple[MetaFeature, ...],
-        Meta(description="The pymfe measures that describe a block. Default: the set that measured best."),
+        Meta(description="The pymfe measures that describe a block. Default: `mean`, `sd` and `median`."),
     ] = ()
     weights: Annotated[
         dict[MetaFeature, Annotated[float, Meta(gt=0, le=1e6)]],
-        Meta(description="A weight per meta-feature. Those not named have 1."),
+        Meta(description="A weight for each of the `meta_features`. Those not named have 1."),
     ] = {}
     max_distance: Annotated[
         Annotated[float, Meta(ge=0, le=1)] | None,

@@ -114,18 +114,3 @@ class ModelEvicted(SampleEvent, frozen=True, kw_only=True):
     merged_into: Annotated[
         str | None, Meta(description="The near-duplicate that now serves its mode. Null if the pool was full.")
     ] = None
-
-
-PlantEvent = (
-    AlarmStarted
-    | AlarmEnded
-    | UnknownStarted
-    | UnknownEnded
-    | Drift
-    | ModelReused
-    | ModelTrained
-    | NeedsLabels
-    | SensorSuspect
-    | SensorRecovered
-    | ModelEvicted
-)

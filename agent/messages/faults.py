@@ -35,11 +35,11 @@ class Retimed(Event, frozen=True, kw_only=True):
 
 
 class Counts(msgspec.Struct):
-    """What became of a stream's readings."""
+    """What became of a stream's readings. `StreamHealth` publishes them, and says what each means."""
 
-    readings: Annotated[int, Meta(description="Readings that were read and were no repeats.")] = 0
-    rejected: Annotated[int, Meta(description="Messages and readings that could not be read.")] = 0
-    late: Annotated[int, Meta(description="Readings dropped because their period had closed.")] = 0
-    duplicate: Annotated[int, Meta(description="Repeats of a reading that already counts.")] = 0
-    obsolete: Annotated[int, Meta(description="Readings and camera lines skipped as older than `max_age`.")] = 0
-    retimed: Annotated[int, Meta(description="Readings whose own time was implausible, and was replaced.")] = 0
+    readings: int = 0
+    rejected: int = 0
+    late: int = 0
+    duplicate: int = 0
+    obsolete: int = 0
+    retimed: int = 0

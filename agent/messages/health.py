@@ -72,6 +72,3 @@ class Notice(Event, frozen=True, kw_only=True):
     """Stored state was damaged or adapted to a changed config, or input was skipped after an internal error."""
 
     message: Annotated[str, Meta(description="What happened, and what was done about it.")]
-
-
-DaemonEvent = Lost | WorkerFailed | Notice

@@ -1,25 +1,14 @@
 """The `driftgate-sim` command."""
 
-import sys
-from typing import Any
-
 import click
 
-from agent.errors import DriftgateError
+from agent.commands._group import PlainFaults
 from firmware_sim.commands import demo, generate, replay
 
 
-class _Commands(click.Group):
-    def invoke(self, ctx: click.Context) -> Any:
-        try:
-            return super().invoke(ctx)
-        except DriftgateError as error:
-            click.echo(f"driftgate-sim: {error}", err=True)
-            sys.exit(error.exit_code)
-
-
 @click.group(
-    cls=_Commands,
+    "driftgate-sim",
+    cls=PlainFaults,
     commands=[demo.command, generate.command, replay.command],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )

@@ -51,7 +51,8 @@ def test_a_closed_pipe_ends_it_quietly(watch, mosquitto, new_probe):
 
 def test_a_terminal_shows_the_retained_state_as_text(watch, mosquitto, new_probe, cleanup):
     state = {"label": "[/b]\x1b]0;title\x07", "seq": 12}
-    new_probe(mosquitto.config).publish("driftgate/a/plant/state", state, retain=True)
+    probe = new_probe(mosquitto.config)
+    probe.publish("driftgate/a/plant/state", state, retain=True)
     screen, terminal = pty.openpty()
     cleanup.callback(os.close, screen)
     watch(stdout=terminal)
@@ -60,3 +61,5 @@ def test_a_terminal_shows_the_retained_state_as_text(watch, mosquitto, new_probe
     wait_for(lambda: drawn.extend(os.read(screen, 65536)) or rb"[/b]\x1b]0;title\x07" in drawn, "the label")
     assert b"a/plant (offline)" in drawn
     assert b"\x1b]0;" not in drawn
+    probe.publish("driftgate/a/plant/state", {"label": "relabelled", "seq": 12})
+    wait_for(lambda: drawn.extend(os.read(screen, 65536)) or b"relabelled" in drawn, "the label after a command")

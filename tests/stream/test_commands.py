@@ -58,6 +58,12 @@ def test_train_export_and_import_with_no_daemon_running(new_daemon, export, tmp_
     assert "no stream" in run("learning", "resume", "other", status=1)
 
 
+@pytest.mark.parametrize(("end", "count"), [("2026-01-10", 10), ("1801011200", 60)])
+def test_a_range_ends_with_a_whole_day_or_at_epoch_seconds_that_look_like_one(new_daemon, export, end, count):
+    run = offline(new_daemon("mqtt://127.0.0.1:1", tables=DAILY))
+    assert f"labelled normal {count}" in run("train", "plant", export, "--label", "normal", "--to", end)
+
+
 def test_one_label_for_a_whole_file_makes_one_mode(new_daemon, tmp_path):
     run = offline(new_daemon("mqtt://127.0.0.1:1"))
     run("train", "plant", write_export(tmp_path / "pump.csv", [0, 1, 0, 1]), "--label", "normal")

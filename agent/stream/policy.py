@@ -177,6 +177,8 @@ class Policy:
         assert core.mode is not None
         named = core.mode.judge(self._latest_block()).deviating[-1]
         deviating = tuple(core.ledger.features[column] for column in named if column >= 0)
+        if not deviating and (state := core.ledger.told.state):  # a small lasting offset shows in no sample by itself
+            deviating = state.deviating
         (seq, ts), since = core.stamp, moment(core.history.time_of(onset))
         core.tell(events.NeedsLabels(seq=seq, ts=ts, since=since, reason="novel", deviating=deviating))
 

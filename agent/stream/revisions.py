@@ -5,7 +5,6 @@ import numpy as np
 
 from agent.learn.model import KNOWN, Verdicts
 from agent.messages import events
-from agent.messages.commands import Response
 from agent.reuse.block import Block
 from agent.stream.core import Core
 from agent.stream.ledger import Revision
@@ -31,9 +30,11 @@ def finish(core: Core, revision: Revision) -> None:
     if gone := [name for name in revision.entries if not core.pool.get(name) and name not in remarks[0]]:
         remarks.append(f"no longer stored: {', '.join(gone)}")
     core.tell_suspects()
+    if revision.changes_verdicts:
+        _end_withdrawn_alarm(core)
     if revision.changes_verdicts or core.model_name != revision.model:
         _restate(core)
-    response: Response = msgspec.structs.replace(revision.response, message="; ".join(remarks))
+    response = msgspec.structs.replace(revision.response, message="; ".join(remarks))
     ledger.answered = [*ledger.answered[1 - _IDS_KEPT :], response]
     core.out.append(response)
 
@@ -56,30 +57,38 @@ def _tell_model(core: Core, revision: Revision) -> list[str]:
     return [f"{mode.name} is now in use{kept}"]
 
 
+def _end_withdrawn_alarm(core: Core) -> None:
+    """`unknown` ends no alarm, so one would otherwise outlast the labels that made its class."""
+    alarm, (seq, ts) = core.ledger.told.alarm, core.stamp
+    if alarm is not None and (core.mode is None or alarm not in core.mode.classes):
+        core.tell(core.spells.end_alarm(seq, ts))
+
+
 def _restate(core: Core) -> None:
     """Bring the state, a spell and an alarm into line with the model now. The next sample may be a day away."""
-    told, run = core.ledger.told.state, _latest_run(core)
-    if told is None or run is None:
+    if (told := core.ledger.told.state) is None or (run := _latest_run(core, told.seq)) is None:
         return
     known = run.status[-1] == KNOWN
     ends_spell = known and core.spells.unknown and len(run) >= core.config.confirm_unknown
     if ends_spell or (run.labels()[-1], REASONS.get(run.status.item(-1))) != (told.label, told.reason):
-        if state := core.spells.follow_again(run, core.out):
-            core.out.append(state)
+        core.out += core.spells.follow_again(run)
         if known and not core.spells.unknown:
             core.ledger.course.watch.end_spell(core.history.end, core.block)
 
 
-def _latest_run(core: Core) -> Predictions | None:
-    """The latest samples, as far back as the model now gives them one label."""
+def _latest_run(core: Core, since: int) -> Predictions | None:
+    """The latest samples, as far back as the model now gives them one label, but not much further than `since`."""
     config, history, mode = core.config, core.history, core.mode
-    start = history.end - max(core.block, config.confirm_unknown, config.confirm_alarm)
-    past = core.past(start)
+    recent = max(core.block, config.confirm_unknown, config.confirm_alarm)
+    past = core.past(min(since, history.end - recent))
     if not (count := len(past)):
         return None
-    verdicts = Verdicts.blank(count)
-    if mode is not None:  # a copy runs over them, because a small lasting offset shows in no sample by itself
-        verdicts = core.load(mode.record()).teach(Block(past.values, past.clock, [None] * count, np.ones(count, bool)))
+    verdicts = Verdicts.blank(count) if mode is None else mode.judge(past)
+    if mode is not None:  # a small lasting offset shows in no sample by itself, so a copy runs over the last ones
+        last = min(recent, count)
+        block = Block(past.values[-last:], past.clock[-last:], [None] * last, held=np.ones(last, np.bool_))
+        for column, ending in zip(verdicts, core.load(mode.record()).teach(block), strict=True):
+            column[-last:] = ending
     codes = np.where(verdicts.status == KNOWN, verdicts.nearest, -verdicts.status.astype(int))
     rows = slice(np.flatnonzero(codes != codes[-1]).max(initial=-1) + 1, count)
     nearest, status, certainty, _, learned, deviating = (array[rows] for array in verdicts)

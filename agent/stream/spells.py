@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from datetime import datetime
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -73,10 +74,21 @@ class Spells:
             told.state = State(UNKNOWN, since, made.seq + row, model, REASONS[status], made.deviating_at(row))
         return told.state
 
-    def follow_again(self, made: Predictions, out: list[Output]) -> State | None:
-        """The same for samples that were followed before. Their readings must not count as repeats."""
+    def follow_again(self, made: Predictions) -> list[Output]:
+        """The events and the state for samples that were followed before. The events happen now, at the last one."""
+        found: list[Any] = []
         self.told.tally[kernels.CODE] = kernels.NO_CODE
-        return self.follow(made, np.full_like(made.values, np.nan), (), out)
+        state = self.follow(made, np.full_like(made.values, np.nan), (), found)  # their readings are no new repeats
+        assert state is not None
+        seq, ts = made.seq + len(made) - 1, moment(made.times[-1])
+        return [*(msgspec.structs.replace(event, seq=seq, ts=ts) for event in found), state]
+
+    def end_alarm(self, seq: int, ts: datetime | None) -> events.AlarmEnded:
+        told = self.told
+        assert told.alarm is not None
+        ended = events.AlarmEnded(seq=seq, ts=ts, label=told.alarm, since=told.alarm_since)
+        told.alarm, told.tally[kernels.ALARM] = None, kernels.NO_CODE
+        return ended
 
     def suspect_events(self, features: tuple[str, ...], masked: dict[str, bool], seq: int, time: float) -> list[Output]:
         """`masked` has the sensors that the model does without, and whether each is stuck."""
@@ -123,11 +135,10 @@ class Spells:
 
     def _alarm_events(self, made: Predictions, row: int) -> list[Output]:
         told, seq, ts = self.told, made.seq + row, moment(made.times[row])
-        found: list[Output] = []
-        if told.alarm is not None:
-            found.append(events.AlarmEnded(seq=seq, ts=ts, label=told.alarm, since=told.alarm_since))
-            told.alarm = None
-        if told.tally[kernels.ALARM] != kernels.NO_CODE:
+        code = told.tally[kernels.ALARM]
+        found: list[Output] = [] if told.alarm is None else [self.end_alarm(seq, ts)]
+        if code != kernels.NO_CODE:
+            told.tally[kernels.ALARM] = code
             told.alarm, told.alarm_since = made.classes[made.nearest[row]], ts
             found.append(events.AlarmStarted(seq=seq, ts=ts, label=told.alarm))
         return found

@@ -57,19 +57,31 @@ def test_a_command_that_explains_a_spell_ends_it_at_once(cure):
     summary, label = plant.stream.summary(), "leak" if cure == "leak" else "normal"
     assert (summary.unknown, summary.needs_labels, summary.label, plant.state.label) == (False, False, label, label)
     assert (plant.state.model, summary.alarm) == (summary.model, "leak" if cure == "leak" else None)
+    assert plant.state.since == day(60) or cure == "import"
     plant.run(10, offset=offset)
-    assert [event.label for event in plant.events(events.UnknownEnded)] == [label]
+    assert [(event.seq, event.label) for event in plant.events(events.UnknownEnded)] == [(79, label)]
 
 
 def test_a_spell_outlasts_a_label_for_other_samples_and_returns_with_unlabel():
-    plant = commissioned()
+    plant = commissioned(alarm=["burst"])
     plant.run(10)
     plant.run(20, ["burst"])
     plant.order("label", label="normal", **span(60, 69))
     assert plant.stream.summary().unknown and not plant.events(events.UnknownEnded)
     plant.order("label", label="burst", **span(70))
+    assert plant.stream.summary().alarm == "burst"
     plant.order("unlabel", **span(70))
-    assert plant.stream.summary().unknown and plant.state.label == "unknown"
+    assert plant.stream.summary().unknown and (plant.state.label, plant.state.since) == ("unknown", day(70))
+    assert plant.stream.summary().alarm is None and len(plant.events(events.AlarmEnded)) == 1
+
+
+def test_a_command_does_not_end_a_spell_that_no_sample_shows_by_itself():
+    plant = commissioned(classes=["normal"])
+    plant.run(200)
+    assert share(plant.labels(40, offset=step(2, 3) + step(7, 3))[10:], "unknown") >= 0.9
+    assert set(plant.events(events.NeedsLabels)[0].deviating) & {"s2", "s7"}
+    plant.order("label", label="normal", **span(100, 110))
+    assert plant.state.label == "unknown" and not plant.events(events.UnknownEnded)
 
 
 def test_too_few_labels_are_not_called_a_model():

@@ -32,11 +32,12 @@ class Connection:
         self.ended: str | None = None  # why, in the broker's words if it gave any
         self.refusals: list[tuple[str, str]] = []  # topic and reason, for messages that the broker would not take
         self.inbox: list[Packet] = []
+        self.inbox_bytes = 0
 
         self._window, self._max_packet = _WINDOW, float("inf")
         self._unconfirmed: dict[int, str] = {}
         self._counted: deque[int] = deque()
-        self._inbox_bytes = self._packets = 0
+        self._packets = 0
 
         client.on_connect, client.on_subscribe = self._on_connect, self._on_subscribe
         client.on_packet, client.on_puback = self._on_packet, self._on_puback
@@ -58,7 +59,7 @@ class Connection:
 
     @property
     def inbox_is_full(self) -> bool:
-        return len(self.inbox) >= _GROUP_MESSAGES or self._inbox_bytes >= _GROUP_BYTES
+        return len(self.inbox) >= _GROUP_MESSAGES or self.inbox_bytes >= _GROUP_BYTES
 
     def read(self) -> None:
         """Take in what has arrived, up to a group's worth."""
@@ -77,7 +78,7 @@ class Connection:
         return before - len(self._counted)
 
     def take_inbox(self) -> list[Packet]:
-        inbox, self.inbox, self._inbox_bytes = self.inbox, [], 0
+        inbox, self.inbox, self.inbox_bytes = self.inbox, [], 0
         return inbox
 
     def publish(self, topic: str, payload: bytes, retain: bool, counted: bool) -> None:
@@ -114,7 +115,7 @@ class Connection:
 
     def _on_packet(self, packet: Packet) -> None:
         self._packets += 1
-        self._inbox_bytes += len(packet.payload)
+        self.inbox_bytes += len(packet.payload)
         self.inbox.append(packet)
 
     def _on_puback(self, packet_id: int, reason: int) -> None:

@@ -16,7 +16,7 @@ from agent.daemon.session import Session
 from agent.errors import StateError
 from agent.ingest.routing import Router
 from agent.messages.topics import Topics
-from agent.store.store import Progress, Store
+from agent.store.store import GATEWAY, Progress, Store
 
 _CHECKPOINT_BYTES = 4 << 20  # of journal: bounds the replay after a crash
 _SPARE_SECONDS = 6 * 3600.0
@@ -118,6 +118,7 @@ class Gateway:
 
     def _after_checkpoint(self, size: int) -> None:
         self._checkpoint_size, self.session.must_checkpoint = size, False
+        self.journal.forget(GATEWAY, self.journal.next_id)
         self.journal.finished_bytes = self.outbox.confirmed_bytes = 0
         if time.monotonic() >= self._spare_due:
             self._spare_due = time.monotonic() + _SPARE_SECONDS

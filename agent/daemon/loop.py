@@ -22,6 +22,7 @@ from agent.store.database import CannotWrite
 _DISK_RETRY_SECONDS = 2.0
 _TICK_GRACE_SECONDS = 2.0  # after connecting, for what the broker has held back
 _FAREWELL_SECONDS = 3.0
+_FLOOD_PAUSE_SECONDS = 0.002
 _GIVE_WAY_SECONDS = 0.25  # the longest that backlogs wait for a flood to be journalled, or for output to leave
 
 
@@ -70,7 +71,8 @@ class Daemon:
         connection = self._follow_link()
         self._pace.note(connection)
         can_write = self._disk_retry_at is None
-        if connection and connection.inbox:
+        has_group = bool(connection and connection.inbox)
+        if connection and has_group:
             self._take_in(connection, now)
         elif can_write and self._tick_in(now) <= 0:
             self._gateway.tick(time.time())
@@ -81,6 +83,8 @@ class Daemon:
             self._advanced = time.monotonic()
         if self._disk_retry_at is None or now >= self._disk_retry_at:
             self._commit(now)
+        if has_group:
+            self._pace.note_group_done()
         if connection:
             self._send(connection)
             if self._link.online_since is not None:
@@ -98,6 +102,8 @@ class Daemon:
             work_in = self._disk_retry_at - now
         else:
             work_in = min(self._backlog_in(now), self._tick_in(now))
+        if self._pace.is_flood:  # it is over unless more comes at once
+            work_in = min(work_in, _FLOOD_PAUSE_SECONDS)
         return min(work_in, self._link.due(now) - now, self._notifier.interval or math.inf)
 
     def _backlog_in(self, now: float) -> float:

@@ -100,6 +100,7 @@ class Runner:
 
     def saved(self) -> None:
         self._saved, self._base, self.must_checkpoint = self._applied, None, False
+        self._journal.forget(self.name, self._saved)
 
     def recover(self, checkpoint: Checkpoint, progress: Progress, still_alive: Callable[[], None]) -> None:
         """Come back to the last commit under the config of that time, and only then change to today's."""

@@ -20,6 +20,9 @@ def serve(config: Config) -> None:
     notifier = Notifier()
     mqtt.new_client(config.broker, mqtt.V311)  # a missing password or certificate is a config error, and fails now
 
+    # numba would load SciPy, 15 MB of it, only to see whether there is a BLAS. No kernel needs one.
+    sys.modules.setdefault("scipy", None)  # type: ignore[arg-type]
+
     from agent.compiled import warm_up
     from agent.daemon.gateway import Gateway
     from agent.daemon.loop import Daemon

@@ -24,13 +24,18 @@ PRAGMA user_version = {FORMAT};
 COMMIT;
 """
 _TABLES = {"streams", "parts", "journal", "outbox"}
-_LOG_BYTES = 2 << 20
-_SETTINGS = """
+# A commit writes whole pages. Small ones write a third less for a lone reading, and take longer over a camera line.
+SMALL_PAGE, BULK_PAGE = 512, 4096
+# The journal uses the same pages over and over, and only their last versions are copied from the log to the file.
+# So a log that holds several journals saves writing most things twice. Large messages make the journal too long for
+# that, and there a short log keeps each pause for copying short.
+_LOG_BYTES, _BULK_LOG_BYTES = 16 << 20, 2 << 20
+_SETTINGS = f"""
 PRAGMA locking_mode = EXCLUSIVE;  -- no shared-memory file to write, and no lock to take per commit
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = FULL;  -- anything less can lose acknowledged readings in a power cut
 PRAGMA secure_delete = OFF;  -- Debian's default writes every deleted page again
-PRAGMA journal_size_limit = 8000000;
+PRAGMA journal_size_limit = {2 * _LOG_BYTES};
 PRAGMA cache_size = -256;
 PRAGMA temp_store = MEMORY;
 """
@@ -65,7 +70,8 @@ def write_spare(folder: StateFolder, connection: sqlite3.Connection) -> None:
     try:
         draft.unlink(missing_ok=True)
         with closing(sqlite3.connect(folder.private_file(draft.name))) as spare:
-            spare.executescript("PRAGMA journal_mode = OFF;" + _SCHEMA)
+            (page_size,) = connection.execute("PRAGMA page_size").fetchone()
+            spare.executescript(f"PRAGMA page_size = {page_size}; PRAGMA journal_mode = OFF;" + _SCHEMA)
             spare.executemany("INSERT INTO streams VALUES (?, ?, ?, ?, ?)", connection.execute("SELECT * FROM streams"))
             spare.executemany("INSERT INTO parts VALUES (?, ?, ?)", connection.execute("SELECT * FROM parts"))
             spare.commit()
@@ -103,7 +109,8 @@ def _open(folder: StateFolder, page_size: int, may_be_empty: bool) -> sqlite3.Co
     try:
         connection.executescript(f"PRAGMA page_size = {page_size};" + _SETTINGS + (_SCHEMA if is_empty else ""))
         (page_size,) = connection.execute("PRAGMA page_size").fetchone()  # an existing file keeps its own
-        connection.execute(f"PRAGMA wal_autocheckpoint = {_LOG_BYTES // page_size}")
+        log_bytes = _LOG_BYTES if page_size == SMALL_PAGE else _BULK_LOG_BYTES
+        connection.execute(f"PRAGMA wal_autocheckpoint = {log_bytes // page_size}")
     except sqlite3.Error:
         connection.close()
         raise
@@ -141,10 +148,8 @@ def _start_again(folder: StateFolder, page_size: int, cause: str) -> tuple[sqlit
     spare = folder.path / SPARE
     if spare.exists():
         shutil.copyfile(spare, folder.private_file(DATABASE))
+        resumed = "Streams resume from the spare copy; if that is older, later readings are lost and `seq` goes back"
         try:
-            resumed = (
-                "Streams resume from the spare copy; if that is older, later readings are lost and `seq` goes back"
-            )
             return _open(folder, page_size, may_be_empty=False), notice + resumed
         except sqlite3.Error as error:
             if _is_disk_fault(error):
@@ -152,6 +157,5 @@ def _start_again(folder: StateFolder, page_size: int, cause: str) -> tuple[sqlit
             for path in folder.path.glob(f"{DATABASE}*"):
                 path.unlink()
             spare.rename(shelf / SPARE)
-    return _open(
-        folder, page_size, may_be_empty=True
-    ), notice + "There is no sound spare copy, so every stream starts afresh"
+    afresh = "There is no sound spare copy, so every stream starts afresh"
+    return _open(folder, page_size, may_be_empty=True), notice + afresh

@@ -9,12 +9,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from agent.store.database import SPARE, explain, open_database, write_spare
+from agent.store.database import BULK_PAGE, SMALL_PAGE, SPARE, explain, open_database, write_spare
 from agent.store.folder import StateFolder, unusable
 
 GATEWAY = ""  # in place of a stream's name, for what belongs to none
-# A commit writes whole pages. Small ones write a third less for a lone reading, and take longer over a camera line.
-_SMALL_PAGE, _BULK_PAGE = 512, 4096
 _READ_BYTES = 256 << 10
 
 
@@ -53,7 +51,7 @@ class Store:
         """`bulk` lays a new database out for large messages."""
         self.folder = StateFolder(path)
         try:
-            self._db, self.notice = open_database(self.folder, _BULK_PAGE if bulk else _SMALL_PAGE)
+            self._db, self.notice = open_database(self.folder, BULK_PAGE if bulk else SMALL_PAGE)
         except BaseException:
             self.folder.close()
             raise
@@ -89,10 +87,13 @@ class Store:
         statement = "INSERT INTO journal (id, stream, done, input, output, sent) VALUES (?, ?, ?, ?, ?, ?)"
         self._db.executemany(statement, [(*row, sent) for row in rows])
 
-    def inputs(self, stream: str, after: int, until: int) -> list[Blob]:
-        """The first few inputs in that range."""
-        select = "SELECT id, stream, input FROM journal WHERE id > ? AND id <= ? AND stream = ? AND input NOT NULL"
-        return self._first_blobs(select, after, until, stream)
+    def input_ids(self) -> Iterator[tuple[str, int]]:
+        return self._query("SELECT stream, id FROM journal WHERE input NOT NULL ORDER BY id")
+
+    def inputs(self, ids: Sequence[int]) -> list[Blob]:
+        """The first few of these."""
+        places = ",".join("?" * len(ids))
+        return self._first_blobs(f"SELECT id, stream, input FROM journal WHERE id IN ({places})", *ids)
 
     def progress(self) -> dict[str, Progress]:
         rows = self._query(
@@ -107,12 +108,16 @@ class Store:
         self._db.execute(
             "INSERT INTO outbox SELECT id, stream, output FROM journal WHERE id > ? AND output NOT NULL", (sent,)
         )
-        self._db.execute(
-            "DELETE FROM journal WHERE stream = ? OR (CASE WHEN input NOT NULL THEN id ELSE done END)"
-            " <= coalesce((SELECT applied FROM streams WHERE name = stream), 0)",
-            (GATEWAY if receipts else None,),
+        finished = (
+            "stream IS ? OR (CASE WHEN input NOT NULL THEN id ELSE done END)"
+            " <= coalesce((SELECT applied FROM streams WHERE name = stream), 0)"
         )
-        self._db.execute("UPDATE journal SET output = NULL WHERE output NOT NULL")
+        gateway = GATEWAY if receipts else None
+        if self._number(f"SELECT EXISTS (SELECT 1 FROM journal WHERE NOT ({finished}))", gateway):
+            self._db.execute(f"DELETE FROM journal WHERE {finished}", (gateway,))
+            self._db.execute("UPDATE journal SET output = NULL WHERE output NOT NULL")
+        else:  # with no condition, SQLite frees the pages without writing them again
+            self._db.execute("DELETE FROM journal")
 
     # Checkpoints
 

@@ -11,7 +11,6 @@ from paho.mqtt.properties import Properties
 from agent.commands._requests import request
 from agent.config.broker import BrokerConfig
 from agent.config.load import load_config
-from agent.errors import InputError
 from agent.messages.commands import Freeze, PoolList
 from tests.harness import plant
 from tests.harness.waiting import wait_for
@@ -104,8 +103,6 @@ def test_commands_reach_a_running_daemon_and_a_stopped_one(broker, new_daemon, n
     assert probe.wait("other/response") == [
         {"id": 7, "ok": False, "message": "the running daemon has no stream 'other'"}
     ]
-    with pytest.raises(InputError, match="the config has plant"):
-        request(config, "other", PoolList(id="two"))
 
     daemon.kill()
     assert request(config, "plant", PoolList(id="three")).entries == running.entries

@@ -117,6 +117,8 @@ class Mode:
     @property
     def is_ready(self) -> bool:
         """Whether it has had enough labels to give any."""
+        if self.scores[:, ASKED].any():  # it has given one; this spares a command such as `pool list` the kernels
+            return True
         probe = Block(np.full((1, len(self.features)), np.nan), np.full(1, np.nan), [None], np.ones(1, np.bool_))
         return bool(self.judge(probe).status[0] != NO_MODEL)
 

@@ -65,18 +65,22 @@ class Sampler:
                 yield from self._rounds.add(period.start, values, label_of(period), arrived, timed=True)
 
     def _samples(self, items: Iterable[Row | Late]) -> list[Samples | Late]:
-        rows: list[Row] = []
         results: list[Samples | Late] = []
-        for item in items:
+        rows: list[Row] = []
+        for item in (*items, None):
             if isinstance(item, Row):
                 rows.append(item)
-            else:
+                continue
+            if rows:  # before what follows them, or the order would depend on how the readings were grouped
+                results.append(self._joined(rows))
+                rows = []
+            if item:
                 results.append(item)
-        if rows:
-            features = self.state.features
-            values = np.array([widened(row.values, len(features), np.nan) for row in rows])
-            labels = [row.label for row in rows]
-            coverage = np.array([row.coverage for row in rows]) if self._aggregates else None
-            times = np.array([row.time for row in rows])
-            results.append(Samples(features, values, times, labels if any(labels) else None, coverage=coverage))
         return results
+
+    def _joined(self, rows: list[Row]) -> Samples:
+        features, labels = self.state.features, [row.label for row in rows]
+        values = np.array([widened(row.values, len(features), np.nan) for row in rows])
+        coverage = np.array([row.coverage for row in rows]) if self._aggregates else None
+        times = np.array([row.time for row in rows])
+        return Samples(features, values, times, labels if any(labels) else None, coverage=coverage)

@@ -4,7 +4,8 @@ import pytest
 
 from agent.ingest.intake import Intake
 from agent.ingest.repeats import REMEMBERED
-from agent.messages.faults import Retimed, Stale
+from agent.messages.faults import Rejected, Retimed, Stale
+from agent.samples import Samples
 from tests.ingest.helpers import DAY, HOUR, T0, Fed, config, live, message
 
 
@@ -202,3 +203,11 @@ def test_damaged_parts_are_named():
     intake = Intake(config(), parts)
     assert sorted(intake.damaged) == sorted(parts)
     assert len(intake.receive(hourly(5, 7))[0]) == 2
+
+
+def test_a_late_reading_is_reported_in_its_place_however_messages_are_grouped():
+    messages = [*hourly(0, 30), message({"ts": T0 + 60, "values": {"a": 9}}, T0 + 30 * HOUR)]
+    alone = Fed(aggregate="1d")
+    for one in messages:
+        alone.send(one)
+    assert [*map(type, Fed(*messages, aggregate="1d").taken)] == [*map(type, alone.taken)] == [Samples, Rejected]

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 import msgspec
 
+from agent.errors import StateError
 from agent.ingest.message import Message
 from agent.messages.commands import Response
 from agent.messages.predictions import State
 from agent.messages.topics import Leaf
 from agent.pipeline import Pipeline
 from agent.records import pack, unpack
+from agent.store.store import Blob
 from agent.stream.outputs import Output, Predictions
 
 _to_json = msgspec.json.Encoder().encode
@@ -47,6 +49,31 @@ def pack_input(item: Input) -> bytes:
 
 def unpack_input(data: bytes) -> Input:
     return unpack(data, _Stored).input
+
+
+class Stretch(msgspec.Struct):
+    """Journal rows that a stream takes in one step."""
+
+    item: Input | StateError  # the latter for one damaged row
+    last: Blob
+    size: int
+
+
+def stretches(blobs: Sequence[Blob], done: int) -> list[Stretch]:
+    """Neighbouring readings are joined, since most of a step's cost is fixed, but not across the row `done`."""
+    found: list[Stretch] = []
+    for blob in blobs:
+        try:
+            item: Input | StateError = unpack_input(blob.data)
+        except StateError as error:
+            item = error
+        open_one = found[-1] if found and (found[-1].last.id > done) == (blob.id > done) else None
+        if open_one and isinstance(open_one.item, Readings) and isinstance(item, Readings):
+            open_one.item.messages.extend(item.messages)
+            open_one.last, open_one.size = blob, open_one.size + len(blob.data)
+        else:
+            found.append(Stretch(item, blob, len(blob.data)))
+    return found
 
 
 class Parcel(msgspec.Struct, array_like=True):

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 import msgspec
 
 from agent.config.stream import StreamConfig
-from agent.daemon.entries import Input, Parcel, Readings, Tick, feed, pack_input, unpack_input, wrap
+from agent.daemon.entries import Input, Parcel, Readings, Tick, feed, pack_input, stretches, unpack_input, wrap
 from agent.daemon.journal import Journal
 from agent.daemon.log import log
 from agent.daemon.quarantine import harmless
@@ -67,10 +67,7 @@ class Runner:
     def catch_up(self) -> None:
         """Work off the first part of the backlog."""
         blobs = self._journal.first_inputs(self.name, self._applied, self._last)
-        for blob in blobs:
-            if self.pipeline.job is not None:
-                break
-            self._take(blob)
+        self._take_all(blobs)
         if not blobs:
             self._applied, self.backlog_bytes = self._last, 0
 
@@ -114,10 +111,8 @@ class Runner:
         except (ValueError, TypeError):  # written by a version with other keys
             self.must_checkpoint = True
         self._restore(self._store.parts(self.name))
-        for blob in self._journal.inputs(self.name, self._applied, self._done):
-            if self.pipeline.job is not None:
-                break
-            self._take(blob)
+        while self.pipeline.job is None and (blobs := self._journal.first_inputs(self.name, self._applied, self._done)):
+            self._take_all(blobs)
             still_alive()
         if config != self.config:
             self.config, self.must_checkpoint = config, True
@@ -142,22 +137,32 @@ class Runner:
         if notices:
             self._base, self.must_checkpoint = self.pipeline.checkpoint(), True
 
-    def _take(self, blob: Blob) -> None:
-        self.backlog_bytes -= len(blob.data)
-        try:
-            item = unpack_input(blob.data)
-        except StateError as error:
-            shelf = self._store.set_aside(self.name, {f"journal-{blob.id}": blob.data})
-            self._applied, self._done, self.must_checkpoint = blob.id, max(self._done, blob.id), True
-            self.notify(f"a journal entry is skipped and set aside in {shelf}, since {error}")
-            return
-        is_new = blob.id > self._done
+    def _take_all(self, blobs: Sequence[Blob]) -> None:
+        """As far as the next job."""
+        for stretch in stretches(blobs, self._done):
+            if self.pipeline.job is not None:
+                break
+            self.backlog_bytes -= stretch.size
+            if isinstance(stretch.item, StateError):
+                self._skip(stretch.last, stretch.item)
+            else:
+                self._take(stretch.item, stretch.last.id, stretch.size)
+            # A replay might divide the rows elsewhere, and would then stop at the job with some of them unfed.
+            self.must_checkpoint |= self.pipeline.job is not None
+
+    def _skip(self, blob: Blob, damage: StateError) -> None:
+        shelf = self._store.set_aside(self.name, {f"journal-{blob.id}": blob.data})
+        self._applied, self._done, self.must_checkpoint = blob.id, max(self._done, blob.id), True
+        self.notify(f"a journal entry is skipped and set aside in {shelf}, since {damage}")
+
+    def _take(self, item: Input, row_id: int, size: int) -> None:
+        is_new = row_id > self._done
         if isinstance(item, Readings):
             self.heard = max(self.heard or 0.0, item.messages[-1].arrived)
             if is_new and self.config.max_age is not None and not self.config.join:
                 now, self.must_checkpoint = time.time(), True
                 item = Readings([msgspec.structs.replace(m, waited=max(now - m.arrived, 0)) for m in item.messages])
-        parcel = self._step(item, blob.id, len(blob.data))
+        parcel = self._step(item, row_id, size)
         if is_new:
             self._record(None, parcel)
 

@@ -103,6 +103,7 @@ def test_commands_reach_a_running_daemon_and_a_stopped_one(broker, new_daemon, n
     assert probe.wait("other/response") == [
         {"id": 7, "ok": False, "message": "the running daemon has no stream 'other'"}
     ]
+    assert "the config has plant" in daemon.cli("pool", "list", "other").stderr
 
     daemon.kill()
     assert request(config, "plant", PoolList(id="three")).entries == running.entries
@@ -119,7 +120,7 @@ def test_the_process_stays_light_private_and_listens_nowhere(broker, new_daemon,
 
     process = Path(f"/proc/{daemon.process.pid}")
     maps = (process / "maps").read_text()
-    assert [name for name in ("numpy", "sklearn", "pandas", "matplotlib") if f"/{name}/" in maps] == ["numpy"]
+    assert [name for name in ("numpy", "scipy", "sklearn", "pandas", "matplotlib") if f"/{name}/" in maps] == ["numpy"]
     sockets = {link.readlink().name for link in (process / "fd").iterdir()}
     rows = [line.split() for table in process.glob("net/[tu][cd]p*") for line in table.read_text().splitlines()[1:]]
     assert [row[3] for row in rows if f"socket:[{row[9]}]" in sockets] == ["01"]  # one, and it is a connection

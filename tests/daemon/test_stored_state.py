@@ -13,7 +13,7 @@ from agent.daemon.gateway import Gateway
 from agent.daemon.offline import finish
 from agent.ingest.message import Message
 from agent.pipeline import Pipeline
-from agent.store.database import NewerState
+from agent.store.database import SMALL_PAGE, NewerState
 from tests.harness import plant
 
 
@@ -22,11 +22,14 @@ def open_gateway(folder, name="plant", **keys):
     return Gateway(msgspec.convert(table, Config))
 
 
+def as_message(reading):
+    return Message("t", json.dumps(reading).encode(), plant.START + 1e6)
+
+
 def feed(gateway, readings=(), name="plant"):
     """Commit the readings, and return what is published as (leaf, JSON) pairs."""
     if readings:
-        messages = [Message("t", json.dumps(reading).encode(), plant.START + 1e6) for reading in readings]
-        gateway.submit(gateway.runners[name], Readings(messages))
+        gateway.submit(gateway.runners[name], Readings([as_message(reading) for reading in readings]))
     return [(leaf, json.loads(data)) for leaf, data in finish(gateway, gateway.runners[name])]
 
 
@@ -110,6 +113,30 @@ def test_a_damaged_journal_entry_costs_only_itself(commissioned):
     with closing(open_gateway(commissioned)) as gateway:
         assert "journal entry is skipped" in notices(feed(gateway))
         assert gateway.runners["plant"].pipeline.counts.readings == 82
+
+
+def test_a_crash_at_a_job_within_a_backlog_loses_no_prediction(tmp_path, monkeypatch):
+    readings = plant.mode_changes(300)
+    with closing(open_gateway(tmp_path / "sound")) as gateway:
+        expected = predictions(feed(gateway, readings))
+    gateway = open_gateway(tmp_path / "crashed")
+    runner, published = gateway.runners["plant"], feed(gateway)
+    for reading in readings:
+        gateway.submit(runner, Readings([as_message(reading)]), defer=True)
+    while runner.pipeline.job is None:
+        runner.catch_up()
+    gateway.touch(runner)
+    published += [(leaf, json.loads(data)) for _, parcel in gateway.journal.parcels for leaf, data in parcel.messages]
+    gateway.commit(online=False)
+    crash(gateway)
+    monkeypatch.setattr("agent.daemon.journal._ROWS_AT_ONCE", 7)  # so the replay divides the rows elsewhere
+    with closing(open_gateway(tmp_path / "crashed")) as gateway:
+        assert predictions(published + feed(gateway)) == expected
+
+
+def test_the_spare_keeps_the_small_pages_that_spare_the_card(commissioned):
+    with closing(sqlite3.connect(commissioned / "spare.db")) as spare:
+        assert spare.execute("PRAGMA page_size").fetchone() == (SMALL_PAGE,)
 
 
 def test_a_newer_format_is_refused_and_left_alone(commissioned):

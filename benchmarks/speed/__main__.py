@@ -5,7 +5,7 @@ import os
 
 import click
 
-PARTS = ("learner", "files", "daemon_throughput", "daemon_latency", "daemon_footprint")
+PARTS = ("learner", "files", "commands", "daemon_throughput", "daemon_latency", "daemon_footprint", "daemon_scale")
 RATES = ("/s", "a second")  # more is better
 
 

@@ -1,6 +1,5 @@
 """What the daemon costs a small board: start-up time, memory, idle CPU, and writes to the SD card."""
 
-import contextlib
 import statistics
 import subprocess
 import sys
@@ -19,46 +18,34 @@ print(open("/proc/self/status").read().split("VmRSS:")[1].split()[0])
 """
 
 
-def _workers(pid):
-    return [child for path in Path(f"/proc/{pid}/task").glob("*/children") for child in path.read_text().split()]
-
-
-def life_cycle(idle_seconds=65):
-    """A pool swap, the worker's exit, a quiet minute, and restarts."""
+def life_cycle(while_the_worker_idles, while_all_idles, idle_seconds=65):
+    """A pool swap, the worker's exit, a quiet minute, and restarts. Two other measurements fill the waits."""
     bare = int(subprocess.check_output([sys.executable, "-c", _BARE_NUMBA])) * 1024 / 1e6
     with rig(tables=PLANT + 'stale_after = "5s"') as bench:
-        pid, peak = bench.process.pid, 0
+        pid = bench.process.pid
         bench.load.run(as_json(plant.mode_changes(400, sensors=29)), 50)
         bench.daemon.wait_for_log("model_reused")
-        for worker in _workers(pid):
-            with contextlib.suppress(OSError):
-                peak = (proc_number(pid, "status", "VmHWM") + proc_number(worker, "status", "VmHWM")) * 1024 / 1e6
-        wait_for(lambda: not _workers(pid), "the worker to exit")
+        peak = sum(proc_number(process, "status", "VmHWM") for process in (pid, *bench.daemon.workers())) * 1024 / 1e6
+        others = while_the_worker_idles()
+        wait_for(lambda: not bench.daemon.workers(), "the worker to exit")
         bench.daemon.wait_for_log("stale")
-        cpu, written = bench.cpu_seconds(), bench.bytes_written()
-        time.sleep(idle_seconds)
-        build = "with the JIT" if "llvmlite" in Path(f"/proc/{pid}/maps").read_text() else "compiled ahead of time"
-        jit = "JIT" in build
+        cpu, written, start = bench.cpu_seconds(), bench.bytes_written(), time.monotonic()
+        others += while_all_idles()
+        time.sleep(max(start + idle_seconds - time.monotonic(), 0))
+        jit = "llvmlite" in Path(f"/proc/{pid}/maps").read_text()
+        build, most = ("with the JIT", "+15 MB") if jit else ("compiled ahead of time", "60 MB")
         rows = [
-            row(
-                f"Resident after a swap, {build}",
-                bench.memory_mb(),
-                "MB",
-                "bare numba",
-                bare,
-                "+15 MB" if jit else "60 MB",
-            ),
+            row(f"Resident after a swap, {build}", bench.memory_mb(), "MB", "bare numba", bare, most),
             row(f"Peak of daemon plus worker, {build}", peak, "MB", target="400 MB"),
-            row("Idle CPU", 100 * (bench.cpu_seconds() - cpu) / idle_seconds, "%", target="0.2%"),
+            row("Idle CPU", 100 * (bench.cpu_seconds() - cpu) / (time.monotonic() - start), "%", target="0.2%"),
             row("Idle disk writes", bench.bytes_written() - written, "bytes", target="none"),
         ]
         starts = []
         for _ in range(5):
             bench.daemon.stop()
-            start = time.perf_counter()
-            bench.daemon.start()
-            starts.append(time.perf_counter() - start)
-    return [*rows, row(f"Start to online, {build}", statistics.median(starts), "s", target="2 s" if jit else "0.7 s")]
+            starts.append(bench.start_again())
+    started = row(f"Start to online, {build}", statistics.median(starts), "s", target="2 s" if jit else "0.7 s")
+    return [*rows, started, *others]
 
 
 def growth(count=1_000_000, step=50_000):
@@ -71,22 +58,22 @@ def growth(count=1_000_000, step=50_000):
         return [row(f"Growth over {count:,} readings", bench.memory_mb() - before, "MB", target="2 MB")]
 
 
-def wear(count=20_000):
+def wear(count=25_000):
     """Over several checkpoints. One reading at a time has a commit to itself, just as at one a second."""
     with rig() as bench:
         bench.load.run(as_json(readings(1000)), 500)
         before = bench.bytes_written()
-        bench.load.latencies(as_json(readings(count, 1000)), rate=300)
+        bench.load.latencies(as_json(readings(count, 1000)))
         between = bench.bytes_written()
         bench.load.pace(as_json(readings(count, 1000 + count)), rate=1000)
         return [
-            row("Written per 29-value reading, one at a time", (between - before) / count, "bytes"),
+            row("Written per 29-value reading, one at a time as at 1 a second", (between - before) / count, "bytes"),
             row("Written per 29-value reading, at 1,000 a second", (bench.bytes_written() - between) / count, "bytes"),
         ]
 
 
 def measure():
-    return life_cycle() + growth() + wear()
+    return life_cycle(wear, growth)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """From a reading to its prediction through Mosquitto, beside a bare echo plus one fsync."""
 
+import itertools
 import os
 import struct
 import time
@@ -15,35 +16,37 @@ PIXELS, BANDS = 640, 288
 CAMERA = PLANT + f'format = "float32"\nbands = {BANDS}\nlabel_topic = "labels/plant"'
 
 
-def fsync_latencies(path, count):
-    """Milliseconds for the cheapest durable write, at the same pace: one page of an existing file."""
-    latencies = []
-    with path.open("wb", buffering=0) as file:
-        for _ in range(count + 1):
-            start = time.perf_counter()
-            os.pwrite(file.fileno(), os.urandom(4096), 0)
-            os.fdatasync(file.fileno())
-            latencies.append(time.perf_counter() - start)
-            time.sleep(1 / RATE)
-    return 1000 * np.array(latencies[1:])
+def fsync_latency(file):
+    """Milliseconds for the cheapest durable write: one page of an existing file."""
+    page, start = os.urandom(4096), time.perf_counter()
+    os.pwrite(file.fileno(), page, 0)
+    os.fdatasync(file.fileno())
+    return 1000 * (time.perf_counter() - start)
 
 
-def slow_readings(count=400):
-    warm_up, payloads = as_json(readings(200)), as_json(readings(count, first=200))
-    latencies = {}
-    for subject in ("driftgate", "echo"):
-        with rig(subject) as bench:
-            bench.load.run(warm_up, 1)
-            latencies[subject] = bench.load.latencies(payloads, RATE)
-            if subject == "echo":
-                latencies[subject] += fsync_latencies(bench.folder / "probe", count)
+def slow_readings(count=600):
+    """The three take turns within each tenth of a second, so that a slow spell of the disk falls on both sides."""
+    with rig() as ours, rig("echo") as echo, (echo.folder / "probe").open("wb", buffering=0) as file:
+        for bench in ours, echo:
+            bench.load.run(as_json(readings(200)), 1)
+        fsync_latency(file)
+        steps = (
+            lambda payload: ours.load.latencies([payload])[0],
+            lambda payload: echo.load.latencies([payload])[0],
+            lambda _: fsync_latency(file),
+        )
+        taken, start = [], time.perf_counter()
+        for payload, step in itertools.product(as_json(readings(count, first=200)), steps):
+            time.sleep(max(start + (len(taken) + 1) / (RATE * len(steps)) - time.perf_counter(), 0))
+            taken.append(step(payload))
+    daemon, echoed, synced = np.reshape(taken, (count, len(steps))).T
     return [
         row(
             f"Reading to prediction at {RATE} a second, p{share}",
-            np.percentile(latencies["driftgate"], share),
+            np.percentile(daemon, share),
             "ms",
             "paho echo + one fsync",
-            np.percentile(latencies["echo"], share),
+            np.percentile(echoed + synced, share),
             "within 2 ms" if share == 99 else None,
         )
         for share in (50, 99)
@@ -70,7 +73,7 @@ def camera_lines(count=300):
             bench.load.run([line(lamp) for _ in range(5)], 1)
         steady = count / bench.load.run([line(1) for _ in range(count)], 4)
         swaps = len([event for event in probe.received("plant/event") if event["type"] == "model_reused"])
-        latencies = bench.load.latencies([line(number < count // 2) for number in range(count)], rate=1e6)
+        latencies = bench.load.latencies([line(number < count // 2) for number in range(count)])
         probe.wait("plant/event", swaps + 1, where=lambda event: event["type"] == "model_reused")
     what = f"Raw lines of {PIXELS} pixels x {BANDS} bands"
     return [

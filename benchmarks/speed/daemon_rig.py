@@ -1,6 +1,5 @@
 """Mosquitto, one subject on a core of its own, and a load that costs far less than any subject."""
 
-import json
 import os
 import re
 import socket
@@ -11,6 +10,7 @@ import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from benchmarks.speed.daemon_peers import READINGS
@@ -19,6 +19,8 @@ from tests.harness.brokers import Mosquitto
 from tests.harness.daemon import PLANT, Daemon
 
 LABELLED = 60
+_CORES = sorted(os.sched_getaffinity(0))
+_PINNED = ("taskset", "--cpu-list", str(_CORES[-1]))
 
 
 def row(what, ours, unit, peer=None, theirs=None, target=None):
@@ -47,7 +49,7 @@ def readings(count, first=0, sensors=29, named=True):
 
 
 def as_json(messages):
-    return [json.dumps(message, separators=(",", ":")).encode() for message in messages]
+    return [msgspec.json.encode(message) for message in messages]
 
 
 def _packet(kind, body):
@@ -88,16 +90,14 @@ class Load:
             answered += self._receive()
         return time.perf_counter() - start
 
-    def latencies(self, payloads, rate):
-        """Milliseconds from each message to its answer, with at most `rate` messages a second."""
+    def latencies(self, payloads):
+        """Milliseconds from each message to its answer. The next is sent once that has come."""
         latencies = []
         for packet in self._packets(payloads, (READINGS,)):
             start = time.perf_counter()
             self._socket.sendall(packet)
-            while not self._receive():
-                pass
+            self.expect(1)
             latencies.append(time.perf_counter() - start)
-            time.sleep(max(1 / rate - latencies[-1], 0))
         return 1000 * np.array(latencies)
 
     def pace(self, payloads, rate):
@@ -108,8 +108,12 @@ class Load:
             self._socket.sendall(packet)
             if number % 100 == 99:
                 answered += self._receive()
-        while answered < len(payloads):
-            answered += self._receive()
+        self.expect(len(payloads) - answered)
+
+    def expect(self, count):
+        """Wait for that many predictions."""
+        while count > 0:
+            count -= self._receive()
 
     def close(self):
         self._socket.close()
@@ -140,6 +144,12 @@ class Rig:
     def __init__(self, folder, broker, load, process, daemon):
         self.folder, self.broker, self.load, self.process, self.daemon = folder, broker, load, process, daemon
 
+    def start_again(self):
+        """Start the daemon, which has ended, and return the seconds until it is online."""
+        start = time.perf_counter()
+        self.process = self.daemon.start(prefix=_PINNED).process
+        return time.perf_counter() - start
+
     def memory_mb(self):
         return proc_number(self.process.pid, "status", "VmRSS") * 1024 / 1e6
 
@@ -159,11 +169,9 @@ def proc_number(pid, file, key):
 @contextmanager
 def rig(subject="driftgate", tables=PLANT):
     """`subject` is driftgate, echo or river. State goes under the current folder, since /tmp may not be a disk."""
-    cores = sorted(os.sched_getaffinity(0))
-    pinned = ["taskset", "--cpu-list", str(cores[-1])]
     with ExitStack() as stack:
-        os.sched_setaffinity(0, cores[:-1] or cores)
-        stack.callback(os.sched_setaffinity, 0, cores)
+        stack.callback(os.sched_setaffinity, 0, os.sched_getaffinity(0))
+        os.sched_setaffinity(0, _CORES[:-1] or _CORES)
         Path("build").mkdir(exist_ok=True)
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="build"))).absolute()
         broker = stack.enter_context(Mosquitto(folder, "allow_anonymous true\nmax_inflight_messages 1000"))
@@ -172,9 +180,9 @@ def rig(subject="driftgate", tables=PLANT):
         if subject == "driftgate":
             daemon = Daemon(folder, broker.url, tables)
             stack.callback(daemon.kill)
-            process = daemon.start(prefix=pinned).process
+            process = daemon.start(prefix=_PINNED).process
         else:
-            command = [*pinned, sys.executable, "-m", "benchmarks.speed.daemon_peers", subject, str(broker.port)]
+            command = [*_PINNED, sys.executable, "-m", "benchmarks.speed.daemon_peers", subject, str(broker.port)]
             process = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE))
             stack.callback(process.kill)
             process.stdout.readline()

@@ -2,20 +2,20 @@
 
 import statistics
 
-from benchmarks.speed.daemon_rig import LABELLED, as_json, readings, rig, row, show
+from benchmarks.speed.daemon_rig import as_json, readings, rig, row, show
 from tests.harness.daemon import PLANT
 
 WINDOW = 500  # messages on their way at once
 ROUNDS = 3
 
 
-def rate(subject, warm_up, payloads, window, tables=PLANT, topics=("sensors/plant",)):
+def rate(subject, warm_up, payloads, window, tables=PLANT):
     """Messages a second: the median of a few rounds."""
     with rig(subject, tables) as bench:
-        bench.load.run(warm_up, window, topics)
+        bench.load.run(warm_up, window)
         size = len(payloads) // ROUNDS
         rounds = [payloads[start : start + size] for start in range(0, ROUNDS * size, size)]
-        return size / statistics.median(bench.load.run(part, window, topics) for part in rounds)
+        return size / statistics.median(bench.load.run(part, window) for part in rounds)
 
 
 def single_readings():
@@ -33,22 +33,8 @@ def spectra():
     return [row("100 spectra of 288 bands per message", ours, "spectra/s", "paho + river", river, "20x")]
 
 
-def many_streams(count=200):
-    tables = f'[streams.plant]\ntopic = "sensors/+"\nmax_devices = {count}'
-    topics = [f"sensors/d{number}" for number in range(count)]
-    payloads = [payload for payload in as_json(readings(LABELLED + 190)) for _ in topics]
-    start = (LABELLED + 40) * count
-    with rig(tables=tables) as bench:
-        bench.load.run(payloads[:start], WINDOW, topics)
-        seconds = bench.load.run(payloads[start:], WINDOW, topics)
-        return [
-            row(f"{count} streams in turn, one reading per message", (len(payloads) - start) / seconds, "/s"),
-            row(f"Resident memory with {count} streams", bench.memory_mb(), "MB"),
-        ]
-
-
 def measure():
-    return single_readings() + spectra() + many_streams()
+    return single_readings() + spectra()
 
 
 if __name__ == "__main__":

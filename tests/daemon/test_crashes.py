@@ -1,9 +1,7 @@
 """The daemon or its worker is killed."""
 
-import contextlib
 import os
 import signal
-from pathlib import Path
 
 from benchmarks import soak
 from tests.daemon.helpers import health_about, seqs_up_to
@@ -25,22 +23,13 @@ def test_the_soak_notices_each_broken_promise():
         assert list(soak.faults("s", bad, good))
 
 
-def worker_of(daemon):
-    def children():
-        with contextlib.suppress(OSError):
-            tasks = Path(f"/proc/{daemon.process.pid}/task")
-            return [int(pid) for path in tasks.glob("*/children") for pid in path.read_text().split()]
-
-    return wait_for(children, "the worker to start")[0]
-
-
 def test_a_hung_and_then_killed_worker_holds_up_only_its_own_stream(mosquitto, new_daemon, new_probe):
     probe = new_probe(mosquitto.config)
     tables = PLANT + '[streams.other]\ntopic = "sensors/other"\n[limits]\njournal_mb = 0.1'
     daemon = new_daemon(mosquitto.url, tables).start()
     readings = plant.mode_changes(300) + plant.readings(3000, first=300)
     probe.publish("sensors/plant", readings[:300])
-    worker = worker_of(daemon)
+    worker = wait_for(daemon.workers, "the worker to start")[0]
     os.kill(worker, signal.SIGSTOP)
     try:
         probe.publish("sensors/other", plant.readings(5))

@@ -46,6 +46,14 @@ class Daemon:
 
         wait_for(found, lambda: f"{text!r} in the log:\n{self.log}", timeout=600)  # it may have to compile
 
+    def workers(self):
+        """The ids of its child processes."""
+        try:
+            lists = [path.read_text() for path in Path(f"/proc/{self.process.pid}/task").glob("*/children")]
+        except OSError:  # a thread has just ended
+            return self.workers() if self.process.poll() is None else []
+        return [int(pid) for pid in " ".join(lists).split()]
+
     def stop(self):
         """Send SIGTERM, and return the exit code."""
         self.process.terminate()

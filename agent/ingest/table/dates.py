@@ -95,6 +95,8 @@ class Dates:
             moment = _SERIAL_ZERO + timedelta(seconds=round(float(cell.replace(",", ".")) * 86400))
         elif self._compact:
             moment = datetime.fromisoformat(f"{cell[:8]}T{cell[8:] or '00'}")
+        elif _YEAR_LAST.match(cell):  # failing as ISO first would double its cost
+            moment = self._written(cell)
         else:
             try:
                 return parse_time(cell.replace(",", "."), self._zone, self._latest)
@@ -110,9 +112,8 @@ class Dates:
         hour = int(hours or 0) % 12 + 12 * (half.lower() == "pm") if half else int(hours or 0)
         if hour > 24 or int(minutes or 0) > 59:
             raise ValueError(cell)
-        moment = self._day(day) + timedelta(
-            0, float(seconds.replace(",", ".") or 0), minutes=int(minutes or 0), hours=hour
-        )
+        since_midnight = 3600 * hour + 60 * int(minutes or 0) + float(seconds.replace(",", ".") or 0)
+        moment = self._day(day) + timedelta(0, since_midnight)
         return datetime.fromisoformat(moment.isoformat() + ("Z" if offset.isalpha() else offset)) if offset else moment
 
     def _parse_day(self, day: str) -> datetime:

@@ -11,7 +11,7 @@ from agent.ingest import intake, repeats
 from agent.ingest.intake import Intake, Taken
 from agent.ingest.message import Message
 from agent.jobs import Answer, Job
-from agent.messages.commands import MAX_COMMAND_BYTES, Command, Response
+from agent.messages.commands import MAX_COMMAND_BYTES, Command, Name, Response
 from agent.messages.faults import Counts, Rejected, Retimed, Stale
 from agent.messages.predictions import StreamSummary
 from agent.records import pack, unpack
@@ -28,7 +28,16 @@ class _Queued(msgspec.Struct, omit_defaults=True):
 
 
 class _Identified(msgspec.Struct):
-    id: str | int | None = None
+    id: Name | int
+
+
+def refusal(request: bytes, message: str) -> Response:
+    """It carries the request's id, if that much of it can be read."""
+    try:
+        request_id = msgspec.json.decode(request, type=_Identified).id
+    except (ValueError, RecursionError):
+        request_id = None
+    return Response(id=request_id, ok=False, message=message)
 
 
 def _is_intake(part: str) -> bool:
@@ -97,13 +106,10 @@ class Pipeline:
     def command(self, payload: bytes) -> list[Output]:
         if len(payload) > MAX_COMMAND_BYTES:
             return [Response(id=None, ok=False, message=f"the request is over {MAX_COMMAND_BYTES >> 20} MiB")]
-        request_id = None
         try:
-            request_id = msgspec.json.decode(payload, type=_Identified).id
             command = msgspec.json.decode(payload, type=Command)
         except (ValueError, RecursionError) as error:
-            echoed = request_id if len(str(request_id)) <= 256 else None
-            return [Response(id=echoed, ok=False, message=f"not a valid request: {str(error)[:300]}")]
+            return [refusal(payload, f"not a valid request: {str(error)[:300]}")]
         return self._after_commands(self.stream.command(command))
 
     def _after_commands(self, outputs: list[Output]) -> list[Output]:

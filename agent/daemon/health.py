@@ -5,7 +5,6 @@ import time
 from dataclasses import asdict
 from datetime import UTC, datetime
 from importlib import metadata
-from pathlib import Path
 
 from msgspec.structs import asdict as fields_of
 
@@ -14,8 +13,10 @@ from agent.daemon.inbox import Tally
 from agent.daemon.jobs import Jobs
 from agent.daemon.link import Link
 from agent.daemon.runner import Runner
+from agent.ingest.silence import NOTHING_HEARD
 from agent.messages.health import Health, StreamHealth
 from agent.messages.predictions import StreamSummary
+from agent.worker.process import resident_bytes
 
 INTERVAL = 60.0
 _LOW_DISK_MB = 50
@@ -69,16 +70,14 @@ class _Watch:
     def _judge_rejects(self, readings: int, rejected: int) -> None:
         good, bad = readings - self._rejects_from[0], rejected - self._rejects_from[1]
         if good + bad >= _REJECTS_JUDGED or not readings:
-            self._mostly_rejected, self._rejects_from = (
-                bad > good or (rejected > 0 and not readings),
-                (readings, rejected),
-            )
+            self._mostly_rejected = bad > good or (rejected > 0 and not readings)
+            self._rejects_from = (readings, rejected)
         elif not bad and good:
             self._mostly_rejected = False
 
 
 def _attention(summary: StreamSummary, stale: list[str], mostly_rejected: bool) -> list[str]:
-    silent = "no readings arrive" if "*" in stale else f"no readings arrive from {', '.join(stale)}"
+    silent = "no readings arrive" if NOTHING_HEARD in stale else f"no readings arrive from {', '.join(stale)}"
     rules = (
         (summary.alarm, f"alarm: {summary.alarm}"),
         (not summary.classes, "there is no model yet; send labelled readings, or run `driftgate train`"),
@@ -128,7 +127,7 @@ class HealthReporter:
             version=self._version,
             uptime=round(now - self._started, 1),
             attention=(*attention, *self._link.attention),
-            memory_mb=round(_resident_bytes() / 1e6, 1),
+            memory_mb=round(resident_bytes(os.getpid()) / 1e6, 1),
             disk_free_mb=round(free_mb, 1),
             **asdict(self._tally) | {"dropped": dropped},
             backlog_bytes=gateway.backlog_bytes,
@@ -140,7 +139,3 @@ class HealthReporter:
             worker_failures=self._jobs.failures,
             streams={name: self._watches[name].report(now) for name in gateway.runners},
         )
-
-
-def _resident_bytes() -> int:
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")

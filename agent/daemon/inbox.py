@@ -4,15 +4,13 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import msgspec
-
 from agent.daemon.entries import Readings, Request, wrap
 from agent.daemon.gateway import Gateway
 from agent.daemon.lean_client import Packet
 from agent.daemon.log import log
 from agent.ingest.message import Message
-from agent.messages.commands import Name, Response
 from agent.messages.topics import split
+from agent.pipeline import refusal
 
 
 @dataclass(slots=True)
@@ -24,10 +22,6 @@ class Tally:
     redelivered: int = 0
     ignored: int = 0
     dropped: int = 0
-
-
-class _Identified(msgspec.Struct):
-    id: Name | int
 
 
 class Inbox:
@@ -82,12 +76,5 @@ class Inbox:
         elif runner := self._gateway.runners.get(name):
             self._gateway.submit(runner, Request(payload))
         else:
-            self._refuse(name, payload)
-
-    def _refuse(self, name: str, payload: bytes) -> None:
-        try:
-            request_id = msgspec.json.decode(payload, type=_Identified).id
-        except (ValueError, RecursionError):
-            request_id = None
-        response = Response(id=request_id, ok=False, message=f"the running daemon has no stream {name!r}")
-        self._gateway.journal.add(name, 0, None, wrap([response], batch=False))
+            response = refusal(payload, f"the running daemon has no stream {name!r}")
+            self._gateway.journal.add(name, 0, None, wrap([response], batch=False))

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from agent.ingest.text_kernels import read_arrays
+from agent.ingest.number_kernels import read_arrays
 
 _READINGS_TO_SPECIALISE = 32
 _BULK_BYTES = 2048

@@ -29,8 +29,6 @@ class Repeats:
         self._chain = np.zeros(REMEMBERED, np.int32)
         self._heads = np.zeros(_BUCKETS, np.int64)
         self._count = 0
-        self._pages: dict[str, bytes] = {}
-        self._saved = 0
 
     def new_ones(
         self, values: np.ndarray, times: np.ndarray, tags: np.ndarray, repeatable: np.ndarray
@@ -47,14 +45,13 @@ class Repeats:
         return new
 
     def checkpoint(self) -> dict[str, bytes]:
-        # One spare part, since the page being filled has overwritten only a part of the oldest one.
-        first = max(self._saved, self._count - REMEMBERED) // _PAGE
-        for page in range(first, -(-self._count // _PAGE) if self._count > self._saved else 0):
-            start, stop = max(page * _PAGE, self._count - REMEMBERED), min((page + 1) * _PAGE, self._count)
-            keys = self._ring[np.arange(start, stop) % REMEMBERED]
-            self._pages[f"{PART_PREFIX}{page % (_PAGES + 1)}"] = pack((start, keys))
-        self._saved = self._count
-        return self._pages
+        oldest, parts = max(self._count - REMEMBERED, 0), {}
+        for page in range(oldest // _PAGE, -(-self._count // _PAGE)):
+            start, stop = max(page * _PAGE, oldest), min((page + 1) * _PAGE, self._count)
+            keys = self._ring[start % REMEMBERED :][: stop - start]
+            # One spare name, since the page being filled has overwritten only a part of the oldest one.
+            parts[f"{PART_PREFIX}{page % (_PAGES + 1)}"] = pack((start, keys))
+        return parts
 
     def restore(self, parts: Mapping[str, bytes]) -> list[str]:
         """Returns the names of the damaged parts."""
@@ -65,9 +62,8 @@ class Repeats:
             except StateError:
                 damaged.append(name)
             else:
-                pages[start], self._pages[name] = keys.astype(np.int64), parts[name]
+                pages[start] = keys.astype(np.int64)
         for start in sorted(pages):
             self._count = start
             self._remember(pages[start], np.zeros(len(pages[start]), np.bool_))
-        self._saved = self._count
         return damaged

@@ -20,6 +20,14 @@ _WATCH_SECONDS = 0.05
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
+def resident_bytes(pid: int) -> int:
+    """0 for a process that is gone."""
+    try:
+        return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * mmap.PAGESIZE
+    except OSError:
+        return 0
+
+
 class WorkerFailed(Exception):
     """Says why, in words for the log. The process cannot be asked again."""
 
@@ -45,7 +53,8 @@ class WorkerProcess:
                 raise WorkerFailed("the daemon is stopping")
             if time.monotonic() > deadline:
                 raise WorkerFailed(f"the worker gave no answer within {timeout:g} s")
-            if self._resident_mb() > memory_mb:
+            # An address-space limit would not do: BLAS reserves far more than it touches.
+            if resident_bytes(self.pid) > memory_mb << 20:
                 raise WorkerFailed(f"the worker needed more than {memory_mb} MB of memory")
 
         try:
@@ -62,14 +71,6 @@ class WorkerProcess:
         self._process.kill()
         self._process.wait()
         self._link.close()
-
-    def _resident_mb(self) -> float:
-        # An address-space limit would not do: BLAS reserves far more than it touches.
-        try:
-            pages = int(Path(f"/proc/{self.pid}/statm").read_text().split()[1])
-        except OSError:
-            return 0.0
-        return pages * mmap.PAGESIZE / 2**20
 
     def _cause_of_death(self) -> str:
         with contextlib.suppress(subprocess.TimeoutExpired):

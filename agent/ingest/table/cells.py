@@ -8,9 +8,10 @@ import msgspec
 import numpy as np
 
 from agent.errors import InputError
-from agent.ingest import text_kernels as kernels
+from agent.ingest import table_kernels as kernels
 from agent.ingest.kernels import blank_out
 from agent.ingest.message import LARGEST_VALUE
+from agent.ingest.number_kernels import LONG_NUMBER
 from agent.ingest.table.header import Header
 
 T = TypeVar("T")
@@ -79,7 +80,7 @@ class Cells:
     def numbers(self, columns: list[int]) -> np.ndarray:
         values, source = self.values.take(columns, axis=1), np.array(columns)
         if np.isinf(values).any():
-            rows, places = np.nonzero(values == kernels.LONG_NUMBER)
+            rows, places = np.nonzero(values == LONG_NUMBER)
             with contextlib.suppress(msgspec.MsgspecError):  # spellings that JSON lacks join the other odd cells
                 values[rows, places] = _decode_numbers(
                     b"[%b]" % self._gathered(rows, source[places])[:-1].translate(_TO_JSON)

@@ -10,7 +10,7 @@ from agent.messages.commands import Response
 from agent.messages.predictions import State
 from agent.messages.topics import Leaf
 from agent.pipeline import Pipeline
-from agent.records import pack, unpack
+from agent.store.rows import pack_row, unpack_row
 from agent.store.store import Blob
 from agent.stream.outputs import Output, Predictions
 
@@ -44,11 +44,11 @@ class _Stored(msgspec.Struct, frozen=True, array_like=True):
 
 
 def pack_input(item: Input) -> bytes:
-    return pack(_Stored(item))
+    return pack_row(_Stored(item))
 
 
 def unpack_input(data: bytes) -> Input:
-    return unpack(data, _Stored).input
+    return unpack_row(data, _Stored).input
 
 
 class Stretch(msgspec.Struct):

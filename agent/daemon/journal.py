@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from agent.daemon.entries import Parcel
-from agent.records import pack
+from agent.store.rows import pack_row
 from agent.store.store import Blob, Row, Store
 
-_ROWS_AT_ONCE = 256
+_ROWS_AT_ONCE = 32  # enough to share out the cost of a step, and little memory even if all are deflated
 
 
 class Journal:
@@ -27,7 +27,7 @@ class Journal:
     def add(self, stream: str, done: int, data: bytes | None, parcel: Parcel | None = None) -> None:
         output = None
         if parcel and parcel.messages:
-            output = pack(parcel)
+            output = pack_row(parcel)
             self.parcels.append((Blob(self.next_id, stream, output), parcel))
             self.finished_bytes += len(output)
         if data is not None:

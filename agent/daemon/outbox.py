@@ -10,10 +10,10 @@ from agent.daemon.log import log
 from agent.errors import StateError
 from agent.messages.health import Lost
 from agent.messages.topics import Leaf, Topics
-from agent.records import pack, unpack
+from agent.store.rows import pack_row, unpack_row
 from agent.store.store import Blob, Store
 
-_HEAD_BYTES = 256 << 10
+_HEAD_BYTES, _HEAD_MESSAGES = 256 << 10, 2000  # the bytes are as stored, which may be a tenth
 _KEPT_SHARE = 0.9  # an overflow makes room for a while
 
 
@@ -53,7 +53,7 @@ class Outbox:
     def extend(self, parcels: Sequence[tuple[Blob, Parcel]], online: bool) -> None:
         """Note rows that have just been committed. As a rule they go out without being read back."""
         for blob, parcel in parcels:
-            if online and self._head_bytes == self.size < _HEAD_BYTES:
+            if online and self._head_bytes == self.size < _HEAD_BYTES and len(self._unsent) < _HEAD_MESSAGES:
                 self._load(blob, parcel)
             self.size += len(blob.data)
 
@@ -99,7 +99,7 @@ class Outbox:
         for stream, (row_id, loss) in losses.items():
             event = Lost(first_seq=loss.first_seq, last_seq=loss.last_seq, messages=loss.stands_for)
             loss.messages = wrap([event], batch=False).messages
-            reports.append(Blob(row_id, stream, pack(loss)))
+            reports.append(Blob(row_id, stream, pack_row(loss)))
         self._store.replace_outputs(start, after, reports)
         return Overflow(lost, size + sum(len(report.data) for report in reports))
 
@@ -118,6 +118,8 @@ class Outbox:
     def _read_on(self) -> None:
         for blob in self._store.outputs(self._loaded_to):
             self._load(blob, _open(blob))
+            if len(self._unsent) >= _HEAD_MESSAGES:
+                break
 
     def _load(self, blob: Blob, parcel: Parcel) -> None:
         already_confirmed = 0 if self._rows else self._confirmed
@@ -128,7 +130,7 @@ class Outbox:
 
 def _open(blob: Blob) -> Parcel:
     try:
-        return unpack(blob.data, Parcel)
+        return unpack_row(blob.data, Parcel)
     except StateError as error:
         log.error("%s: unsent messages are lost, since %s", blob.stream, error)
         return wrap([Lost(first_seq=None, last_seq=None, messages=1)], batch=False)

@@ -68,9 +68,9 @@ def test_readings_whose_acknowledgement_was_lost_count_once(mosquitto, relay, ne
 
 def test_a_full_outbox_drops_the_oldest_and_names_them(mosquitto, relay, new_daemon, new_probe):
     probe = new_probe(mosquitto.config)
-    daemon = new_daemon(relay.url, PLANT + "[limits]\noutbox_mb = 0.2").start()
+    daemon = new_daemon(relay.url, PLANT + "[limits]\noutbox_mb = 0.02").start()
     relay.uplink = False
-    readings = plant.readings(6000)
+    readings = plant.readings(9000)
     for start in range(0, len(readings), 500):
         probe.publish("sensors/plant", *readings[start : start + 500])
     probe.publish("sensors/plant", b"the end")
@@ -80,12 +80,12 @@ def test_a_full_outbox_drops_the_oldest_and_names_them(mosquitto, relay, new_dae
     relay.cut()
     daemon.start()
 
-    arrived = seqs_up_to(probe, 5999)
+    arrived = seqs_up_to(probe, 8999)
     losses = probe.wait("plant/event", where=lambda event: event["type"] == "lost")
     lost = [seq for loss in losses for seq in range(loss["first_seq"], loss["last_seq"] + 1)]
     assert len(lost) > 4000
     # What is already on its way when the outbox overflows again still arrives, between two lost ranges.
-    assert sorted(lost + arrived) == list(range(6000))
+    assert sorted(lost + arrived) == list(range(9000))
     assert arrived == sorted(arrived) and lost == sorted(lost) and lost[0] == 0
     assert probe.wait("plant/state")
 

@@ -8,12 +8,13 @@ import msgspec
 import pytest
 
 from agent.config.gateway import Config
-from agent.daemon.entries import Readings
+from agent.daemon.entries import Parcel, Readings
 from agent.daemon.gateway import Gateway
 from agent.daemon.offline import finish
 from agent.ingest.message import Message
 from agent.pipeline import Pipeline
-from agent.store.database import SMALL_PAGE, NewerState
+from agent.store.database import FORMAT, SMALL_PAGE, NewerState
+from agent.store.rows import unpack_row
 from tests.harness import plant
 
 
@@ -104,12 +105,13 @@ def test_any_one_damaged_part_is_set_aside_and_reported(commissioned):
         assert b"\1\2\3\4\5" in [path.read_bytes() for path in folder.glob("damaged-*/*")]
 
 
-def test_a_damaged_journal_entry_costs_only_itself(commissioned):
+@pytest.mark.parametrize("damage", ["0102030405", "7801030405"], ids=["plain", "deflated"])
+def test_a_damaged_journal_entry_costs_only_itself(commissioned, damage):
     gateway = open_gateway(commissioned)
     for number in range(80, 83):
         feed(gateway, plant.readings(1, first=number))
     crash(gateway)
-    edit(commissioned, "UPDATE journal SET input = x'0102030405' WHERE id = (SELECT min(id) FROM journal)")
+    edit(commissioned, f"UPDATE journal SET input = x'{damage}' WHERE id = (SELECT min(id) FROM journal)")
     with closing(open_gateway(commissioned)) as gateway:
         assert "journal entry is skipped" in notices(feed(gateway))
         assert gateway.runners["plant"].pipeline.counts.readings == 82
@@ -139,10 +141,33 @@ def test_the_spare_keeps_the_small_pages_that_spare_the_card(commissioned):
         assert spare.execute("PRAGMA page_size").fetchone() == (SMALL_PAGE,)
 
 
+def test_a_group_is_stored_deflated_and_comes_back_after_a_crash(commissioned):
+    gateway = open_gateway(commissioned)
+    readings = plant.readings(50, first=80)
+    published = predictions(feed(gateway, readings))
+    crash(gateway)
+    with closing(sqlite3.connect(commissioned / "state.db")) as database:
+        [(size,)] = database.execute("SELECT total(length(input) + length(output)) FROM journal")
+    assert size < len(json.dumps([readings, published])) / 3
+    with closing(open_gateway(commissioned)) as gateway:
+        [unsent] = gateway.store.outputs(after=gateway.store.outputs(0)[-1].id)
+        messages = unpack_row(unsent.data, Parcel).messages
+        assert predictions((leaf, json.loads(data)) for leaf, data in messages) == published
+        assert predictions(feed(gateway, plant.readings(1, first=130)))[0]["seq"] == 130
+
+
+def test_the_first_format_is_read_and_then_marked_as_newer(commissioned):
+    edit(commissioned, "PRAGMA user_version = 1")
+    with closing(open_gateway(commissioned)) as gateway:
+        assert_carries_on(gateway)
+    with closing(sqlite3.connect(commissioned / "state.db")) as database:
+        assert database.execute("PRAGMA user_version").fetchone() == (FORMAT,)
+
+
 def test_a_newer_format_is_refused_and_left_alone(commissioned):
-    edit(commissioned, "PRAGMA user_version = 2")
+    edit(commissioned, f"PRAGMA user_version = {FORMAT + 1}")
     before = (commissioned / "state.db").read_bytes()
-    with pytest.raises(NewerState, match=r"has format 2.*upgrade driftgate"):
+    with pytest.raises(NewerState, match=rf"has format {FORMAT + 1}.*upgrade driftgate"):
         open_gateway(commissioned)
     assert (commissioned / "state.db").read_bytes() == before
     assert not list(commissioned.glob("damaged-*"))

@@ -34,7 +34,7 @@ _LEAST_VALUES = 10  # of a feature that is often missing, before it counts
 _SIZE_PRIOR = 20  # samples
 _SIZE_RATE = 0.002  # per self-labelled sample: slow, since a cluster that widens wins more and widens again
 _DRIFT_SPAN = 100  # samples
-_RENEWED = 0.5  # of the windows, before self-labelled samples alone call for a new metric
+_NEW_PER_FEATURE = 0.2  # self-labelled samples that call for a new metric; more costs accuracy where biases wander
 
 
 def _filled(window: np.ndarray, metric: Metric) -> np.ndarray:
@@ -111,7 +111,7 @@ def _take_stock(memory: Memory) -> None:
     _measure_drift(memory.clusters, memory.metric, tracker)
     # Often while a cluster is young, then rarely; more rarely for wide samples, whose windows are renewed slowly.
     age = tally[LEARNED] - tally[YOUNG_SINCE]
-    tally[UNTIL_REFIT] = min(max(age // 6, age - 300, 3), 250 * max(len(tracker.origin), 4))
+    tally[UNTIL_REFIT] = min(max(age // 6, age - 300, 3), 250 * max(len(tracker.origin), 16))
 
 
 def refit(clusters: Clusters, metric: Metric, tracker: Tracker, tuning: Tuning, k: int) -> Memory:
@@ -129,11 +129,9 @@ def refit(clusters: Clusters, metric: Metric, tracker: Tracker, tuning: Tuning, 
 
 
 def postpone_refit(memory: Memory) -> bool:
-    """Set new limits alone, and return True, if the windows are still much as the metric last saw them."""
-    stats, tally = memory.clusters.stats, memory.tracker.tally
-    held = np.minimum(stats[:, COUNT], memory.clusters.window.shape[1]).sum()
-    held = min(held, tally[LEARNED] - tally[YOUNG_SINCE])  # older samples say nothing of a new cluster or feature
-    if stats[:, NEW_LABELLED].any() or stats[:, NEW_UNLABELLED].sum() >= _RENEWED * held:
+    """Set new limits alone, and return True, if too few samples have been kept since the last refit to change much."""
+    stats = memory.clusters.stats
+    if stats[:, NEW_LABELLED].any() or stats[:, NEW_UNLABELLED].sum() >= _NEW_PER_FEATURE * len(memory.tracker.origin):
         return False
     _take_stock(memory)
     return True

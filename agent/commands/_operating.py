@@ -1,10 +1,10 @@
 """What the commands that act on one stream share."""
 
 import uuid
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import UTC, date, datetime, time
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import click
 
@@ -12,24 +12,36 @@ from agent.errors import InputError
 from agent.text import printable
 
 if TYPE_CHECKING:
+    from agent.commands._requests import Courier
     from agent.config.stream import StreamConfig
     from agent.messages.commands import Response
 
 TIME_HELP = "ISO 8601 or epoch seconds; with no zone, the stream's `timezone`."
 
 
+def courier_for(config_path: Path) -> "Courier":
+    """The one that serves all of the running command's requests."""
+    from agent.commands._requests import Courier
+    from agent.config.load import load_config
+
+    context = click.get_current_context()
+    if __name__ not in context.meta:
+        context.meta[__name__] = context.with_resource(closing(Courier(load_config(config_path))))
+    return cast(Courier, context.meta[__name__])
+
+
 class Target:
     """One stream of the gateway that a config describes."""
 
     def __init__(self, config_path: Path, stream: str) -> None:
-        from agent.config.load import load_config
         from agent.ingest.routing import Router
 
-        self._config, self._stream = load_config(config_path), stream
-        key = Router(self._config.streams).parent(stream)
+        self._courier, self._stream = courier_for(config_path), stream
+        streams = self._courier.config.streams
+        key = Router(streams).parent(stream)
         if key is None or not set(stream).isdisjoint("/+#"):
-            raise InputError(f"there is no stream {stream!r}; the config has {', '.join(self._config.streams)}")
-        self.settings: StreamConfig = self._config.streams[key]
+            raise InputError(f"there is no stream {stream!r}; the config has {', '.join(streams)}")
+        self.settings: StreamConfig = streams[key]
 
     def moment(self, text: str, *, end: bool = False) -> datetime:
         """A date alone means its first moment, or as the `end` of a range its last."""
@@ -51,14 +63,13 @@ class Target:
         """Raises InputError if the stream refuses."""
         import msgspec
 
-        from agent.commands._requests import request
         from agent.messages.commands import Command
 
         try:
             command = msgspec.convert({"type": kind, "id": uuid.uuid4().hex, **fields}, Command)
         except msgspec.ValidationError as error:
             raise InputError(f"not a valid request: {error}") from None
-        response = request(self._config, self._stream, command)
+        response = self._courier.request(self._stream, command)
         if not response.ok:
             raise InputError(printable(response.message))
         return response

@@ -3,6 +3,7 @@
 import queue
 import time
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 from paho.mqtt.client import MQTTMessage
@@ -14,22 +15,44 @@ from agent.messages.topics import ONLINE, Topics
 from agent.mqtt import BrokerError, connected
 from agent.store.folder import FolderBusy, inspect_folder
 
+if TYPE_CHECKING:
+    from agent.daemon.gateway import Gateway
+
 _STATUS_SECONDS, _RESPONSE_SECONDS = 10.0, 180.0
 
 
-def request(config: Config, stream: str, command: Command) -> Response:
-    try:
-        is_held = inspect_folder(Path(config.state_dir))
-    except StateError as error:  # as for an operator who may not enter the service's folder
-        return _ask_daemon(config, stream, command, otherwise=str(error))
-    if not is_held:
+class Courier:
+    """Opening the state loads every stream, so once open it stays so until `close`."""
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self._gateway: Gateway | None = None
+
+    def request(self, stream: str, command: Command) -> Response:
+        if self._gateway is None:
+            try:
+                is_held = inspect_folder(Path(self.config.state_dir))
+            except StateError as error:  # as for an operator who may not enter the service's folder
+                return _ask_daemon(self.config, stream, command, otherwise=str(error))
+            self._gateway = None if is_held else _open_state(self.config)
+        if self._gateway is None:
+            return _ask_daemon(self.config, stream, command, "a process holds the state folder; try again shortly")
         from agent.daemon.offline import run_command
 
-        try:
-            return run_command(config, stream, command)
-        except FolderBusy:  # a daemon has just started
-            pass
-    return _ask_daemon(config, stream, command, otherwise="a process holds the state folder; try again shortly")
+        return run_command(self._gateway, stream, command)
+
+    def close(self) -> None:
+        if self._gateway is not None:
+            self._gateway.close()
+
+
+def _open_state(config: Config) -> "Gateway | None":
+    from agent.daemon.gateway import Gateway
+
+    try:
+        return Gateway(config)
+    except FolderBusy:  # a daemon has just started
+        return None
 
 
 def _ask_daemon(config: Config, stream: str, command: Command, otherwise: str) -> Response:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from agent.commands._config import config_option
-from agent.commands._operating import Target
+from agent.commands._operating import Target, courier_for
 from agent.text import printable
 
 if TYPE_CHECKING:
@@ -28,9 +28,8 @@ def command() -> None:
 @config_option
 def list_entries(stream: str | None, as_json: bool, config_path: Path) -> None:
     """List the stored models of one stream, or of all. A star marks the one in use."""
-    from agent.config.load import load_config
-
-    streams = [stream] if stream else [k for k, one in load_config(config_path).streams.items() if not one.per_device]
+    configured = courier_for(config_path).config.streams
+    streams = [stream] if stream else [name for name, one in configured.items() if not one.per_device]
     pools = {name: Target(config_path, name).ask("pool_list").entries for name in streams}
     if as_json:
         _print_json(pools)

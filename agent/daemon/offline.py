@@ -1,8 +1,7 @@
-"""Runs one command on the stored state while no daemon does."""
+"""Runs commands on the stored state while no daemon does."""
 
 import msgspec
 
-from agent.config.gateway import Config
 from agent.daemon.entries import Request
 from agent.daemon.gateway import Gateway
 from agent.daemon.runner import Runner
@@ -12,22 +11,18 @@ from agent.messages.topics import Leaf
 from agent.worker.inline import run_job
 
 
-def run_command(config: Config, stream: str, command: Command) -> Response:
+def run_command(gateway: Gateway, stream: str, command: Command) -> Response:
     """Events that it causes wait in the outbox for the daemon's next start."""
-    gateway = Gateway(config)
-    try:
-        runner = gateway.runner(stream)
-        if runner is None:
-            raise StateError(f"there is no room for stream {stream}; raise limits.streams")
-        finish(gateway, runner)
-        runner.responses = []
-        gateway.submit(runner, Request(msgspec.json.encode(command)))
-        finish(gateway, runner)
-        if runner.responses:
-            return msgspec.json.decode(runner.responses[-1], type=Response)
-        raise StateError(runner.notices[-1] if runner.notices else "the command got no answer")
-    finally:
-        gateway.close()
+    runner = gateway.runner(stream)
+    if runner is None:
+        raise StateError(f"there is no room for stream {stream}; raise limits.streams")
+    finish(gateway, runner)
+    runner.responses = []
+    gateway.submit(runner, Request(msgspec.json.encode(command)))
+    finish(gateway, runner)
+    if runner.responses:
+        return msgspec.json.decode(runner.responses[-1], type=Response)
+    raise StateError(runner.notices[-1] if runner.notices else "the command got no answer")
 
 
 def finish(gateway: Gateway, runner: Runner) -> list[tuple[Leaf, bytes]]:

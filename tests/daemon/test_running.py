@@ -8,7 +8,7 @@ import pytest
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
-from agent.commands._requests import request
+from agent.commands._requests import Courier
 from agent.config.broker import BrokerConfig
 from agent.config.load import load_config
 from agent.messages.commands import Freeze, PoolList
@@ -91,11 +91,11 @@ def test_commands_reach_a_running_daemon_and_a_stopped_one(broker, new_daemon, n
     probe = new_probe(broker.config)
     probe.publish("driftgate/gw/plant/command", {"type": "freeze", "id": "retained"}, retain=True)
     daemon = new_daemon(broker.url).start()
-    config = load_config(daemon.config_path)
+    courier = Courier(load_config(daemon.config_path))
     probe.publish("sensors/plant", plant.readings(80))
     probe.wait("plant/prediction", 80)
 
-    running = request(config, "plant", PoolList(id="one"))
+    running = courier.request("plant", PoolList(id="one"))
     assert len(running.entries) == 1
     assert [response["id"] for response in probe.wait("plant/response")] == ["one"]
     assert "ignored a retained command" in daemon.log
@@ -106,8 +106,9 @@ def test_commands_reach_a_running_daemon_and_a_stopped_one(broker, new_daemon, n
     assert "the config has plant" in daemon.cli("pool", "list", "other").stderr
 
     daemon.kill()
-    assert request(config, "plant", PoolList(id="three")).entries == running.entries
-    assert request(config, "plant", Freeze(id="four")).ok
+    assert courier.request("plant", PoolList(id="three")).entries == running.entries
+    assert courier.request("plant", Freeze(id="four")).ok
+    courier.close()
     daemon.start()
     probe.wait("health", where=lambda health: health["streams"]["plant"]["frozen"])
 

@@ -8,14 +8,13 @@ from threadpoolctl import threadpool_limits
 
 from agent.learn.classifier import DriftClassifier
 from benchmarks import streams
-from benchmarks.running import markdown_table
-from benchmarks.speed.daemon_rig import row
+from benchmarks.speed.daemon_rig import row, show
 from benchmarks.speed.learner_peers import Faiss, NumpyLoop, River
 
 SIZES = ((50, 29), (100, 288), (1000, 29), (5000, 128))  # the window over all classes, and the features
 NOISY = 0.5  # metres per hourly reading: the classes then overlap, so that most samples need the full search
 BATCH = 100
-UNLABELLED = 15_000  # enough that the learner's rare refits are in the timing
+YOUNG, UNLABELLED = 15_000, 100_000  # samples after commissioning: refits are frequent at first, and then rare
 PEER_SECONDS = 1.0  # a peer costs the same at every sample, so it may stop early
 ROUNDS = 3
 MATERIALS = ("corn-notill", "grass-trees", "hay-windrowed", "woods")
@@ -35,6 +34,7 @@ CONTENDERS = {"driftgate": Driftgate, "river": River, "NumPy": NumpyLoop, "faiss
 
 class Timing(NamedTuple):
     microseconds: float
+    while_young: float
     accuracy: float  # over the samples that it got through
 
 
@@ -59,7 +59,7 @@ def drifting_stream(
 
 def time_once(contender: type, values: np.ndarray, labels: np.ndarray, window: int, batched: bool) -> Timing:
     model, spent, guesses = contender(values[:window], labels[:window]), 0.0, []
-    step = model.step
+    step, young = model.step, np.nan
     for first in range(window, len(values), BATCH):
         samples = model.prepare(values[first : first + BATCH])
         samples = samples if batched else list(samples)
@@ -67,10 +67,11 @@ def time_once(contender: type, values: np.ndarray, labels: np.ndarray, window: i
         found = model.step_many(samples) if batched else [step(sample) for sample in samples]
         spent += time.process_time() - start
         guesses.extend(found)
+        young = spent / len(guesses) if len(guesses) <= YOUNG else young
         if spent > PEER_SECONDS and contender is not Driftgate:
             break
     right = [guess == truth for guess, truth in zip(guesses, labels[window:].tolist(), strict=False)]
-    return Timing(1e6 * spent / len(guesses), float(np.mean(right)))
+    return Timing(1e6 * spent / len(guesses), 1e6 * young, float(np.mean(right)))
 
 
 def compare() -> dict[str, dict[str, Timing]]:
@@ -96,14 +97,11 @@ def measure() -> list[dict[str, object]]:
         took = {name: timing.microseconds for name, timing in timings.items()}
         fastest = min("NumPy", "faiss", key=took.__getitem__)
         targets = {fastest: "4x"} if "batches" in case else {"river": "10x", fastest: "2x"}
-        what = f"Predict and update, {case}"
-        rows += [row(what, took["driftgate"], "µs", peer, took[peer], target) for peer, target in targets.items()]
+        ours, what = timings["driftgate"], f"{case}, accuracy {timings['driftgate'].accuracy:.2f}"
+        rows += [row(what, ours.microseconds, "µs", peer, took[peer], target) for peer, target in targets.items()]
+        rows.append(row(f"  its first {YOUNG:,} samples", ours.while_young, "µs", fastest, took[fastest]))
     return rows
 
 
 if __name__ == "__main__":
-    cells = [
-        {"µs a sample (accuracy)": case} | {name: f"{us:,.1f} ({right:.2f})" for name, (us, right) in timings.items()}
-        for case, timings in compare().items()
-    ]
-    print(markdown_table(cells))
+    show(measure())

@@ -35,6 +35,7 @@ make_venv() {
     echo "home = $ROOT/usr/bin" >"$WORK/venv/pyvenv.cfg"
     cat >"$PYTHON" <<SCRIPT
 #!/bin/sh
+export NUMBA_CPU_NAME=cortex-a53  # LLVM would read the host's /proc/cpuinfo
 exec qemu-aarch64-static -cpu cortex-a53 -L "$ROOT" -0 "$PYTHON" "$ROOT/usr/bin/python$VERSION" "\$@"
 SCRIPT
     chmod +x "$PYTHON"

@@ -57,6 +57,7 @@ def find_gaps(values: Floats, metric: Metric, gaps: Gaps) -> int:
 @helper
 def fill_gaps(metric: Metric, gaps: Gaps, count: int, offset: Singles, along: Floats) -> None:
     """Give missing features the offsets that the others make most likely, so that they add no distance."""
+    along[:] = 0  # an absurd sample may have left NaN in the padding
     project(metric.directions, offset, along)
     for _ in range(_FILL_SWEEPS):
         gain = 0.0

@@ -8,7 +8,7 @@ from agent.learn.state import SHARE, SIZE, TAILS, Memory
 
 _SPARE_VOTE = 0.5
 _SPARE_SHARE = 0.02  # so that a class that has been absent can come back
-_UNSEEN_DOUBT = 1e-4  # certainty is published to three decimals
+_UNSEEN_DOUBT = 1e-4  # the last published decimal of certainty
 
 
 @helper

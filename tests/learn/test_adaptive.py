@@ -137,3 +137,14 @@ def test_pauses_in_the_arrival_of_samples_change_nothing():
     pauses = np.where(np.arange(250) % 40 == 39, 3600, 0.01)
     with_pauses, _ = run(VALUES, LABELS, clock=1.7e9 + pauses.cumsum())
     np.testing.assert_array_equal(with_pauses.misfit, run(VALUES, LABELS)[0].misfit)
+
+
+def test_an_absurd_reading_with_a_gap_leaves_no_trace():
+    labels = mixed(200)
+    values = drifting(labels) * 1e-9
+    _, model = run(values[:100], labels[:100], 100)
+    values[:, 2] = np.nan
+    rows = rows_of(values[100:], 0, 0)
+    before = model.judge(rows)
+    model.judge(rows_of(np.r_[1e30, values[0, 1:]][None], 0, 0))
+    np.testing.assert_array_equal(model.judge(rows).misfit, before.misfit)

@@ -147,8 +147,6 @@ class Runner:
                 self._skip(stretch.last, stretch.item)
             else:
                 self._take(stretch.item, stretch.last.id, stretch.size)
-            # A replay might divide the rows elsewhere, and would then stop at the job with some of them unfed.
-            self.must_checkpoint |= self.pipeline.job is not None
 
     def _skip(self, blob: Blob, damage: StateError) -> None:
         shelf = self._store.set_aside(self.name, {f"journal-{blob.id}": blob.data})
@@ -172,6 +170,8 @@ class Runner:
         except Exception as error:
             parcel = self._step_around(item, error)
         self._applied, self._done = row_id, max(self._done, row_id)
+        # The input counts as done while its samples wait for a job, which a replay might meet elsewhere or not at all.
+        self.must_checkpoint |= self.pipeline.job is not None
         self._journal.finished_bytes += size
         self._settle()
         if isinstance(item, Tick) and self.deadline <= item.now:

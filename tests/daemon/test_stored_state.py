@@ -213,3 +213,13 @@ def test_a_bug_that_one_message_sets_off_costs_only_that_message(tmp_path, monke
         published += feed(gateway, readings[80:])
     assert predictions(published) == expected
     assert "ZeroDivisionError" in notices(published)
+
+
+def test_samples_that_wait_for_the_worker_are_in_the_checkpoint(tmp_path):
+    """A replay that asked for no job there, as another version's may, would take them for published."""
+    gateway = open_gateway(tmp_path)
+    feed(gateway, plant.mode_changes(200))
+    gateway.submit(gateway.runners["plant"], Readings([as_message(each) for each in plant.mode_changes(300)[200:]]))
+    gateway.commit(online=False)
+    assert Pipeline("plant", gateway.runners["plant"].config, gateway.store.parts("plant")).job is not None
+    crash(gateway)

@@ -39,7 +39,10 @@ class AlarmStarted(SampleEvent, frozen=True, kw_only=True):
 
 
 class AlarmEnded(SampleEvent, frozen=True, kw_only=True):
-    """The stream left an alarm class for another class. `unknown` does not end an alarm."""
+    """The stream left an alarm class for another, or the labels behind the alarm were taken back.
+
+    `unknown` does not end an alarm.
+    """
 
     label: Annotated[str, Meta(description="The alarm class.")]
     since: Since

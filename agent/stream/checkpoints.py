@@ -28,7 +28,7 @@ class _Version(msgspec.Struct):
 
 
 def parts_of(core: Core) -> dict[str, bytes]:
-    core.ledger.seq = core.history.end
+    core.ledger.seq, core.ledger.without_model = core.history.end, core.mode is None
     return {
         _LEDGER: pack(core.ledger),
         **({_MODEL: pack(core.mode.record())} if core.mode else {}),
@@ -89,11 +89,12 @@ def restore(config: StreamConfig, parts: Mapping[str, bytes]) -> tuple[Core, lis
     core.snapshots.forget(before=core.history.first, after=ledger.seq)
     for name, entry in entries.items():
         core.pool.put(entry, parts[name])
+    is_lost = record is None and not ledger.without_model and bool(len(core.pool) or ledger.course.modes_made)
     if record is not None:
         core.mode = core.load(record)
-    elif len(core.pool) or ledger.course.modes_made:
+    elif is_lost:
         reader.notices.append(_replace_model(core))
-    if reader.damaged or (core.mode is None and ledger.course.modes_made):
+    if reader.damaged or (is_lost and core.mode is None):
         drop_plans(core)
     reader.notices += follow_config(core)
     if not core.snapshots:

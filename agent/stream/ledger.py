@@ -61,6 +61,7 @@ class Ledger(msgspec.Struct, kw_only=True):
     added: list[str] = []  # since there was a model
     zero: dict[str, float] = {}  # taken off a re-zeroed sensor's readings
     frozen: bool = False
+    without_model: bool = False  # so that a missing model is not taken for damage
     labels_ignored: int = 0
     course: Course = msgspec.field(default_factory=lambda: Course(Watch(0)))
     told: Told = msgspec.field(default_factory=lambda: nothing_told(0))

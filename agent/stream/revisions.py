@@ -58,10 +58,20 @@ def _tell_model(core: Core, revision: Revision) -> list[str]:
 
 
 def _end_withdrawn_alarm(core: Core) -> None:
-    """`unknown` ends no alarm, so one would otherwise outlast the labels that made its class."""
-    alarm, (seq, ts) = core.ledger.told.alarm, core.stamp
-    if alarm is not None and (core.mode is None or alarm not in core.mode.classes):
-        core.tell(core.spells.end_alarm(seq, ts))
+    """`unknown` ends no alarm, so one would otherwise outlast the labels that raised it."""
+    if core.ledger.told.alarm is not None and not _alarm_still_stands(core, core.ledger.told.alarm):
+        core.tell(core.spells.end_alarm(*core.stamp))
+
+
+def _alarm_still_stands(core: Core, alarm: str) -> bool:
+    """Whether the model gives its class to any sample since it began. One that began out of reach is left alone."""
+    mode, first = core.mode, core.ledger.told.alarm_seq + 1 - core.config.confirm_alarm
+    if mode is None or alarm not in mode.classes:
+        return False
+    if first < core.history.first:
+        return True
+    verdicts = mode.judge(core.past(first))
+    return bool(((verdicts.status == KNOWN) & (verdicts.nearest == mode.codes[alarm])).any())
 
 
 def _restate(core: Core) -> None:
@@ -77,10 +87,10 @@ def _restate(core: Core) -> None:
 
 
 def _latest_run(core: Core, since: int) -> Predictions | None:
-    """The latest samples, as far back as the model now gives them one label, but not much further than `since`."""
+    """The latest samples, as far back as the model now gives them one label; if a class, hardly before `since`."""
     config, history, mode = core.config, core.history, core.mode
     recent = max(core.block, config.confirm_unknown, config.confirm_alarm)
-    past = core.past(min(since, history.end - recent))
+    past = core.past(history.first)
     if not (count := len(past)):
         return None
     verdicts = Verdicts.blank(count) if mode is None else mode.judge(past)
@@ -90,7 +100,10 @@ def _latest_run(core: Core, since: int) -> Predictions | None:
         for column, ending in zip(verdicts, core.load(mode.record()).teach(block), strict=True):
             column[-last:] = ending
     codes = np.where(verdicts.status == KNOWN, verdicts.nearest, -verdicts.status.astype(int))
-    rows = slice(np.flatnonzero(codes != codes[-1]).max(initial=-1) + 1, count)
+    first = np.flatnonzero(codes != codes[-1]).max(initial=-1) + 1
+    if codes[-1] >= 0:
+        first = max(first, count - max(history.end - since, recent))
+    rows = slice(first, count)
     nearest, status, certainty, _, learned, deviating = (array[rows] for array in verdicts)
     seq, classes = history.end - len(status), mode.classes if mode else ()
     times, judged = history.times[history.rows(seq)], (nearest, status, certainty, learned, deviating)

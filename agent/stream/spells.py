@@ -25,6 +25,7 @@ class Told(msgspec.Struct):
     certainty: float | None = None
     alarm: str | None = None
     alarm_since: datetime | None = None
+    alarm_seq: int = 0
     unknown_since: datetime | None = None
     suspects: tuple[str, ...] = ()
 
@@ -139,6 +140,6 @@ class Spells:
         found: list[Output] = [] if told.alarm is None else [self.end_alarm(seq, ts)]
         if code != kernels.NO_CODE:
             told.tally[kernels.ALARM] = code
-            told.alarm, told.alarm_since = made.classes[made.nearest[row]], ts
+            told.alarm, told.alarm_since, told.alarm_seq = made.classes[made.nearest[row]], ts, seq
             found.append(events.AlarmStarted(seq=seq, ts=ts, label=told.alarm))
         return found

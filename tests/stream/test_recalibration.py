@@ -208,3 +208,36 @@ def test_a_new_sensor_costs_neither_the_classes_nor_the_pool():
         wider = replace(samples, features=(*FEATURES, "new"), values=np.c_[samples.values, rng.normal(9, 1, 60)])
         assert accuracy([p.label for p in plant.feed(wider)[10:]]) >= 0.9
     assert plant.stream.features[-1] == "new"
+
+
+def test_taking_a_label_back_ends_the_alarm_that_it_raised_and_no_other():
+    plant = commissioned(alarm=["leak"])
+    plant.run(10)
+    plant.run(30, ("burst",))
+    plant.order("label", label="leak", **span(70))
+    assert plant.stream.summary().alarm == "leak"
+    plant.order("unlabel", **span(70))
+    assert plant.stream.summary().alarm is None
+    assert len(plant.events(events.AlarmEnded)) == len(plant.events(events.AlarmStarted))
+
+    plant.run(10, ("leak",))
+    plant.run(30, ("burst",))
+    plant.order("unlabel", **span(0, 3))
+    assert plant.stream.summary().alarm == "leak"
+
+
+def test_a_spell_that_returns_when_a_label_is_taken_back_keeps_its_start():
+    plant = commissioned()
+    plant.run(40, mode=2)
+    plant.run(20, mode=3)
+    plant.order("label", label="normal", **span(100))
+    assert plant.state.label == "normal"
+    plant.order("unlabel", **span(100))
+    assert (plant.state.label, plant.state.since) == ("unknown", day(60))
+
+
+def test_a_stream_whose_labels_were_all_taken_back_restarts_as_it_was():
+    plant = commissioned()
+    plant.order("unlabel", **span(0))
+    plant.restart()
+    assert not plant.stream.notices and plant.pool == []

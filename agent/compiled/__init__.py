@@ -72,6 +72,11 @@ DECLARED: list[Callable[..., Any]] = []  # the kernels' Python sources, when the
 _cache_troubles: list[str] = []
 
 
+def as_floats(array: np.ndarray) -> np.ndarray:
+    """The array itself if a kernel can take it as `Floats` or `Floats2`, and otherwise a copy that one can."""
+    return array if array.flags.carray and array.dtype == np.float64 else np.array(array, np.float64, order="C")
+
+
 def cache_folder() -> Path:
     home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111  (never raises)
     return Path(os.environ.get("NUMBA_CACHE_DIR") or home / "driftgate") / f"kernels-{FINGERPRINT}"

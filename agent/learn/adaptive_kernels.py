@@ -7,6 +7,7 @@ from agent.compiled.pinned import Pinned
 from agent.learn.metric_kernels import fill_gaps, find_gaps, project, squared_distance, subtract
 from agent.learn.model import KNOWN, NO_LABEL, NO_MODEL, NOVEL, TOO_FEW_SENSORS, Rows, Verdicts
 from agent.learn.novelty_kernels import adapt_steady_rate, mind_the_gap, name_deviating, watch_lasting
+from agent.learn.sample_kernels import has_values, is_surprise
 from agent.learn.state import (
     COUNT,
     LABELS,
@@ -190,29 +191,20 @@ def _step(memory: Memory, rows: Rows, out: Verdicts, i: int, learns: int) -> boo
     return True
 
 
-@helper
-def _is_first_label(memory: Memory, rows: Rows, i: int) -> bool:
-    if rows.labels[i] != NO_LABEL:
-        for value in rows.values[i]:
-            if value == value:
-                memory.tracker.tally[LABELS] += 1
-                return True
-    return False
-
-
 @kernel
 def advance(model: Pinned[Memory], rows: Rows, out: Verdicts, start: int, stop: int, patience: int, learns: int) -> int:
     """Return the index of the first row not done, or -1 - i if row i leaves a refit or a new cluster to be made."""
     memory = model.value
     for i in range(start, stop):
-        label = rows.labels[i]
+        label, placed = rows.labels[i], True
         if len(memory.clusters.label):
             placed = _step(memory, rows, out, i, learns)
-        else:
-            placed = learns == NOTHING or not _is_first_label(memory, rows, i)
+        elif learns != NOTHING and label != NO_LABEL and has_values(rows.values[i]):  # the very first label
+            memory.tracker.tally[LABELS] += 1
+            placed = False
         if learns == NOTHING:
             continue
-        patience -= out.status[i] == NOVEL or (out.status[i] == KNOWN and label != NO_LABEL and label != out.nearest[i])
+        patience -= is_surprise(out.status[i], out.nearest[i], label)
         if not placed or memory.tracker.tally[UNTIL_REFIT] <= 0:
             memory.work.patience[0] = patience
             return -1 - i

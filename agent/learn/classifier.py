@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
+from agent.compiled import as_floats
 from agent.config.learner import LearnerConfig
 from agent.learn.adaptive import AdaptiveKnn
 from agent.learn.model import KNOWN, NO_LABEL, Rows, Verdicts
@@ -132,12 +133,12 @@ class DriftClassifier:
         return self._codes[label]
 
     def _rows(self, X: ArrayLike) -> Rows:
-        values = np.ascontiguousarray(X, np.float64)
+        values = as_floats(np.asarray(X, np.float64))
         if values.ndim != 2 or not values.shape[1]:
             raise ValueError(f"X must have a row per sample and a column per feature, not the shape {values.shape}")
         if self._width not in (None, values.shape[1]):
             raise ValueError(f"X has {values.shape[1]} features, but the classifier expects {self._width}")
-        return Rows.unlabelled(values if values.flags.carray else values.copy())
+        return Rows.unlabelled(values)
 
     def _run(self, X: ArrayLike, y: ArrayLike | None) -> Verdicts:
         rows = self._rows(X)

@@ -8,6 +8,7 @@ import numpy as np
 from agent.compiled import Flags, Floats, Floats2, Ints, Longs, helper, kernel
 from agent.learn.model import KNOWN, NAMED_SENSORS, NO_LABEL, NO_MODEL, NOVEL, TOO_FEW_SENSORS, Rows, Verdicts
 from agent.learn.refit_kernels import SURPRISES, falls_due, note_row
+from agent.learn.sample_kernels import has_values, is_surprise
 
 LEAF = -1
 FEWEST_LABELS = 10
@@ -51,8 +52,8 @@ def run_forest(
             return row
         _judge(forest, rows.values[row], out, row)
         status = out.status[row]
-        surprising = status == NOVEL or (status == KNOWN and labelled and out.nearest[row] != rows.labels[row])
-        out.learned[row] = labelled and _count_present(rows.values[row]) > 0
+        surprising = is_surprise(status, out.nearest[row], rows.labels[row])
+        out.learned[row] = labelled and has_values(rows.values[row])
         note_row(schedule, out.learned[row], surprising or status != KNOWN)
         patience -= surprising
         if (schedule[SURPRISES] > 0 and falls_due(schedule, block)) or (surprising and patience <= 0):
@@ -98,14 +99,6 @@ def _vote(trees: Trees, sample: Floats, votes: Floats) -> None:
             votes[label] += trees.shares[trees.left[node], label]
     for label in range(len(votes)):
         votes[label] /= len(trees.roots)
-
-
-@helper
-def _count_present(sample: Floats) -> int:
-    present = 0
-    for value in sample:
-        present += not math.isnan(value)
-    return present
 
 
 @helper

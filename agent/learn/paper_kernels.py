@@ -10,6 +10,7 @@ from typing import NamedTuple
 from agent.compiled import Flags, Floats, Floats2, Ints, Longs, helper, kernel
 from agent.learn.model import KNOWN, NO_LABEL, NO_MODEL, TOO_FEW_SENSORS, Rows, Verdicts
 from agent.learn.refit_kernels import falls_due, note_row
+from agent.learn.sample_kernels import has_values, is_surprise
 
 VOTE, C1, C2, C3 = range(4)  # certainty scores
 STORED, SCORED = range(2)  # how many entries each ring has ever taken
@@ -44,14 +45,14 @@ def run_window(window: Window, rule: Rule, rows: Rows, out: Verdicts, start: int
             return row
         score = _judge(window, rule.score, rows.values[row], out, row)
         predicted = out.status[row] == KNOWN
-        wrong = labelled and predicted and out.nearest[row] != label
+        wrong = is_surprise(out.status[row], out.nearest[row], label)
         note_row(window.schedule, labelled and predicted, wrong)
         if labelled and predicted:
             slot = window.counts[SCORED] % len(window.scores)
             window.scores[slot] = score
             window.was_right[slot] = not wrong
             window.counts[SCORED] += 1
-        if _has_values(rows.values[row]) and (labelled or (predicted and score > rule.threshold)):
+        if has_values(rows.values[row]) and (labelled or (predicted and score > rule.threshold)):
             _learn(window, rows.values[row], label if labelled else out.nearest[row])
             out.learned[row] = True
         patience -= wrong
@@ -81,17 +82,9 @@ def _judge(window: Window, kind: int, sample: Floats, out: Verdicts, row: int) -
     winner = _majority(window, found)
     score = _score(window, kind, winner, found)
     out.nearest[row] = winner
-    out.status[row] = KNOWN if _has_values(sample) else TOO_FEW_SENSORS
+    out.status[row] = KNOWN if has_values(sample) else TOO_FEW_SENSORS
     out.certainty[row] = (score + 1) / 2 if kind == C1 else score + 0.5 if kind == C3 else score
     return score
-
-
-@helper
-def _has_values(sample: Floats) -> bool:
-    for value in sample:  # noqa: SIM110 (numba has no generator expressions)
-        if not math.isnan(value):
-            return True
-    return False
 
 
 @helper

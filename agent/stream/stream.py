@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from agent.compiled import as_floats
 from agent.config.readings import MAX_FEATURES
 from agent.config.stream import StreamConfig
 from agent.jobs import Answer, Job
@@ -62,7 +63,7 @@ class Stream:
             if samples.coverage is not None:
                 flags[samples.coverage < THIN_COVERAGE] |= HELD
         if len(values):
-            values, times = _for_kernels(values), _for_kernels(samples.times)
+            values, times = as_floats(values), as_floats(samples.times)
             ledger.batch = Batch(values, times, labels, flags, samples.ids, samples.coverage, samples.line)
         return self._advance()
 
@@ -259,10 +260,6 @@ class Stream:
             ledger.course.watch.asked, ts = True, moment(made.times[0])
             core.out.append(events.NeedsLabels(seq=made.seq, ts=ts, since=ts, reason="no_model"))
         self._state = core.spells.follow(made, raw, ledger.course.masked, core.out) or self._state
-
-
-def _for_kernels(array: np.ndarray) -> np.ndarray:
-    return array if array.flags.carray and array.dtype == np.float64 else np.array(array, np.float64, order="C")
 
 
 def _length_of_first_run(flags: np.ndarray) -> int:

@@ -8,7 +8,7 @@ from pathlib import Path
 from agent.errors import ConfigError, StateError
 from agent.store.folder import StateFolder, unusable
 
-FORMAT = 2  # 1 had no deflated rows, and is otherwise the same
+FORMAT = 2
 DATABASE, SPARE = "state.db", "spare.db"
 
 _SCHEMA = f"""
@@ -108,8 +108,6 @@ def _open(folder: StateFolder, page_size: int, may_be_empty: bool) -> sqlite3.Co
     connection = sqlite3.connect(path, isolation_level=None, timeout=0)
     try:
         connection.executescript(f"PRAGMA page_size = {page_size};" + _SETTINGS + (_SCHEMA if is_empty else ""))
-        if connection.execute("PRAGMA user_version").fetchone() != (FORMAT,):
-            connection.execute(f"PRAGMA user_version = {FORMAT}")
         (page_size,) = connection.execute("PRAGMA page_size").fetchone()  # an existing file keeps its own
         log_bytes = _LOG_BYTES if page_size == SMALL_PAGE else _BULK_LOG_BYTES
         connection.execute(f"PRAGMA wal_autocheckpoint = {log_bytes // page_size}")
@@ -130,7 +128,7 @@ def _check(reader: sqlite3.Connection, path: Path) -> bool:
             "upgrade driftgate, or set another state_dir"
         )
     tables = {name for (name,) in reader.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
-    if tables and (version < 1 or tables != _TABLES):
+    if tables and (version < 2 or tables != _TABLES):
         raise sqlite3.DatabaseError("it does not hold driftgate's tables")
     (page_size,) = reader.execute("PRAGMA page_size").fetchone()
     log = Path(f"{path}-wal")

@@ -156,14 +156,6 @@ def test_a_group_is_stored_deflated_and_comes_back_after_a_crash(commissioned):
         assert predictions(feed(gateway, plant.readings(1, first=130)))[0]["seq"] == 130
 
 
-def test_the_first_format_is_read_and_then_marked_as_newer(commissioned):
-    edit(commissioned, "PRAGMA user_version = 1")
-    with closing(open_gateway(commissioned)) as gateway:
-        assert_carries_on(gateway)
-    with closing(sqlite3.connect(commissioned / "state.db")) as database:
-        assert database.execute("PRAGMA user_version").fetchone() == (FORMAT,)
-
-
 def test_a_newer_format_is_refused_and_left_alone(commissioned):
     edit(commissioned, f"PRAGMA user_version = {FORMAT + 1}")
     before = (commissioned / "state.db").read_bytes()

@@ -1,0 +1,88 @@
+"""What users stored with a release opens whole, and goes on."""
+
+import json
+import tarfile
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from agent.daemon.entries import Parcel
+from agent.daemon.offline import run_command
+from agent.messages.commands import Label, PoolImport, PoolList
+from agent.store.rows import unpack_row
+from tests.harness import plant
+from tests.released.record import SAMPLES, STREAMS, WAITING, feed, open_gateway
+
+RELEASE = Path(__file__).with_name("0.1.0")
+KINDS = ["adaptive", "forest", "paper"]
+
+
+@pytest.fixture(params=["stopped", "killed"])
+def folder(request, tmp_path):
+    with tarfile.open(RELEASE / f"{request.param}.tar.xz") as archive:
+        for member in archive:
+            (tmp_path / member.name).write_bytes(archive.extractfile(member).read())
+    return tmp_path
+
+
+def queued(gateway, name):
+    messages, after = [], gateway.outbox.sent
+    while blobs := gateway.store.outputs(after):
+        parcels = [unpack_row(blob.data, Parcel) for blob in blobs if blob.stream == name]
+        messages += [(leaf, json.loads(data)) for parcel in parcels for leaf, data in parcel.messages]
+        after = blobs[-1].id
+    return messages
+
+
+def predictions(messages):
+    return [message for leaf, message in messages if leaf == "prediction"]
+
+
+def accuracy(made, first):
+    return np.mean([prediction["label"] == plant.truth(first + row) for row, prediction in enumerate(made)])
+
+
+def moment(seq):
+    return datetime.fromtimestamp(plant.START + 60 * seq, UTC)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_state_folder_keeps_its_seq_classes_pool_history_and_queued_output(folder, kind):
+    before = json.loads((folder / "published.json").read_text())[kind]
+    for first in SAMPLES, SAMPLES + 30:  # the second time, it is stored in today's format
+        with closing(open_gateway(folder)) as gateway:
+            assert not any(gateway.runners[name].notices for name in STREAMS)
+            assert predictions(queued(gateway, kind))[:SAMPLES] == predictions(before["messages"])
+            made = predictions(feed(gateway, kind, plant.readings(30, first=first, labelled=0, mode=1)))
+            assert [prediction["seq"] for prediction in made] == list(range(first, first + 30))
+            assert accuracy(made, first) >= 0.95
+            entries = run_command(gateway, kind, PoolList(id=first)).entries
+            assert {entry.name: entry.labels for entry in entries} == before["pool"]
+    with closing(open_gateway(folder)) as gateway:
+        answer = run_command(gateway, kind, Label(id="early", label="normal", start=moment(60), end=moment(67)))
+        assert answer.message.startswith("labelled 8 samples") and "out of reach" not in answer.message
+
+
+@pytest.mark.parametrize("kind", ["adaptive", "forest"])
+def test_a_stored_mode_is_still_recalled(folder, kind):
+    with closing(open_gateway(folder)) as gateway:
+        made = predictions(feed(gateway, kind, plant.readings(60, first=SAMPLES, labelled=0)))[30:]
+        assert {prediction["model"] for prediction in made} == {"mode-1"} and accuracy(made, SAMPLES + 30) >= 0.95
+
+
+def test_samples_that_waited_for_the_worker_get_their_predictions(folder):
+    with closing(open_gateway(folder)) as gateway:
+        feed(gateway, "waiting", plant.readings(10, first=SAMPLES + WAITING, labelled=0))
+        made = predictions(queued(gateway, "waiting"))
+        assert [prediction["seq"] for prediction in made] == list(range(SAMPLES + WAITING + 10))
+        assert made[-1]["model"] == "mode-1"
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_model_file_is_imported(tmp_path, kind):
+    with closing(open_gateway(tmp_path)) as gateway:
+        assert run_command(gateway, kind, PoolImport(id=1, file=(RELEASE / f"{kind}.model").read_bytes())).ok
+        assert accuracy(predictions(feed(gateway, kind, plant.readings(60, first=100, labelled=0))), 100) >= 0.95

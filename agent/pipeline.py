@@ -47,8 +47,11 @@ def _is_intake(part: str) -> bool:
 class Pipeline:
     """While `job` is set, call nothing but `answer`, `checkpoint` and `summary`."""
 
-    def __init__(self, name: str, config: StreamConfig, parts: Mapping[str, bytes] | None = None) -> None:
-        parts = parts or {}
+    def __init__(
+        self, name: str, config: StreamConfig, parts: Mapping[str, bytes] | None = None, *, same_mode: bool = False
+    ) -> None:
+        """With `same_mode`, labels start no new mode."""
+        parts, self._same_mode = parts or {}, same_mode
         self.stream = Stream(name, config, {key: part for key, part in parts.items() if not _is_intake(key)} or None)
         self._intake = Intake(config, parts)
         self.notices = [*self.stream.notices, *self._intake.notices]
@@ -120,9 +123,11 @@ class Pipeline:
 
     def _run(self, taken: Iterable[Taken], outputs: list[Output]) -> list[Output]:
         self._queue.extend(taken)
+        if self.stream.job is None and self.stream.has_waiting_samples:
+            outputs += self.stream.resume()
         while self._queue and self.stream.job is None:
             item = self._queue.popleft()
-            outputs += self.stream.feed(item) if isinstance(item, Samples) else [item]
+            outputs += self.stream.feed(item, same_mode=self._same_mode) if isinstance(item, Samples) else [item]
         return outputs
 
     def checkpoint(self) -> dict[str, bytes]:

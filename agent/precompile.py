@@ -14,7 +14,6 @@ from pathlib import Path
 
 def _build_native() -> Path:
     from agent import compiled
-    from agent.compiled.numba_types import signature
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # pycc's pending deprecation
@@ -24,7 +23,7 @@ def _build_native() -> Path:
         builder = CC(compiled.NATIVE_NAME)
         builder.output_dir, builder.target_cpu, builder.use_nrt = scratch, "host", False
         for function in compiled.DECLARED:
-            builder.export(compiled.export_name(function), signature(function))(function)
+            builder.export(compiled.export_name(function), compiled.signature(function))(function)
         builder.compile()
         built = Path(scratch, builder.output_file)
         with built.open("rb") as file:

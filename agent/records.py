@@ -10,7 +10,7 @@ from agent.errors import StateError
 
 T = TypeVar("T")
 
-_ARRAY = 1
+_ARRAY, _RECORD_ARRAY = 1, 2
 _DTYPES = frozenset({"|b1", "|i1", "|u1", "<i2", "<u2", "<i4", "<i8", "<u8", "<f4", "<f8"})
 _CHECKSUM_BYTES = 4
 
@@ -20,14 +20,31 @@ def _encode_array(value: Any) -> Any:
         return value.item()
     if not isinstance(value, np.ndarray):
         raise NotImplementedError(type(value))
+    if value.dtype.names:
+        fields = {name: value[name] for name in value.dtype.names}
+        return msgspec.msgpack.Ext(_RECORD_ARRAY, msgspec.msgpack.encode(fields, enc_hook=_encode_array))
     return msgspec.msgpack.Ext(_ARRAY, msgspec.msgpack.encode((value.dtype.str, value.shape, value.tobytes())))
 
 
 def _decode_array(code: int, data: memoryview) -> Any:
+    if code == _RECORD_ARRAY:
+        fields = msgspec.msgpack.decode(data, type=dict[str, np.ndarray], ext_hook=_decode_array)
+        shapes = {column.shape for column in fields.values()}
+        if len(shapes) != 1:
+            raise ValueError("a record array's fields differ in length")
+        return np.asarray(np.rec.fromarrays(list(fields.values()), [(k, v.dtype) for k, v in fields.items()]))
     dtype, shape, raw = msgspec.msgpack.decode(data, type=tuple[str, tuple[int, ...], memoryview])
     if code != _ARRAY or dtype not in _DTYPES:
         raise ValueError(f"unsupported array type {dtype!r}")
     return np.frombuffer(raw, dtype).reshape(shape).copy()
+
+
+def conformed(records: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """A stored record array as one of this type, field by name. A field that it lacks is 0."""
+    result = np.zeros(len(records), dtype)
+    for name in set(records.dtype.names or ()) & set(dtype.names or ()):
+        result[name] = records[name]
+    return result
 
 
 def _checksum(body: bytes | memoryview) -> bytes:

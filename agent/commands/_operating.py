@@ -30,6 +30,20 @@ def courier_for(config_path: Path) -> "Courier":
     return cast(Courier, context.meta[__name__])
 
 
+def moment_of(text: str, timezone: str, *, end: bool = False) -> datetime:
+    """A date alone means its first moment, or as the `end` of a range its last."""
+    from zoneinfo import ZoneInfo
+
+    from agent.ingest.times import parse_time
+
+    zone = ZoneInfo(timezone)
+    moment = datetime.fromtimestamp(parse_time(text, zone), UTC)
+    if end and not text.strip().isdecimal():  # some epoch times, such as 1701011200, would pass for dates
+        with suppress(ValueError):
+            return datetime.combine(date.fromisoformat(text.strip()), time.max, zone)
+    return moment
+
+
 class Target:
     """One stream of the gateway that a config describes."""
 
@@ -43,21 +57,9 @@ class Target:
             raise InputError(f"there is no stream {stream!r}; the config has {', '.join(streams)}")
         self.settings: StreamConfig = streams[key]
 
-    def moment(self, text: str, *, end: bool = False) -> datetime:
-        """A date alone means its first moment, or as the `end` of a range its last."""
-        from zoneinfo import ZoneInfo
-
-        from agent.ingest.times import parse_time
-
-        zone = ZoneInfo(self.settings.timezone)
-        moment = datetime.fromtimestamp(parse_time(text, zone), UTC)
-        if end and not text.strip().isdecimal():  # some epoch times, such as 1701011200, would pass for dates
-            with suppress(ValueError):
-                return datetime.combine(date.fromisoformat(text.strip()), time.max, zone)
-        return moment
-
     def span(self, start: str, end: str | None) -> dict[str, datetime | None]:
-        return {"from": self.moment(start), "to": None if end is None else self.moment(end, end=True)}
+        zone = self.settings.timezone
+        return {"from": moment_of(start, zone), "to": None if end is None else moment_of(end, zone, end=True)}
 
     def ask(self, kind: str, **fields: Any) -> "Response":
         """Raises InputError if the stream refuses."""

@@ -34,7 +34,13 @@ def show(reports: list[Report]) -> None:
     if len(notes) > _MOST_NOTES:
         console.print(plain(f"! and {len(notes) - _MOST_NOTES} more; --json lists them all"))
     if health := report.health:
-        console.print("", _stream_table(health), "", *(plain(line, "dim") for line in _figures(health)), sep="\n")
+        console.print("", _stream_table(health), "", sep="\n")
+        if young := [name for name, stream in health.streams.items() if stream.learning_range]:
+            names = ", ".join(young[:_MOST_STREAMS]) + " and more" * (len(young) > _MOST_STREAMS)
+            console.print(
+                plain(f"Still learning the normal range, with wide limits meanwhile: {names}"), soft_wrap=True
+            )
+        console.print(*(plain(line, "dim") for line in _figures(health)), sep="\n")
 
 
 def _notes(report: Report) -> list[str]:

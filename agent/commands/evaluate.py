@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 import click
 import msgspec
 
+from agent.commands._labelling import labeller, labelling_options
+from agent.config.durations import spoken
 from agent.errors import ConfigError, InputError
 from agent.text import printable
 
@@ -28,7 +30,9 @@ _STEPS = 1000
     metavar="N",
     help="Hide the labels after the first N rows from the learner, and use them only for the score.",
 )
-@click.option("--predictions", type=_PATH, metavar="DIR", help="Write a row per sample to DIR/<the file's name>.")
+@labelling_options
+@click.option("--sensitivity", type=click.Choice(["low", "normal", "high"]), help="In place of the config's.")
+@click.option("--predictions", type=_PATH, metavar="DIR", help="Write each file's predictions and events to DIR.")
 @click.option("--report", type=_PATH, metavar="FILE.html", help="Write a page with charts, beside a frozen model.")
 @click.option("-c", "--config", "config_path", type=_PATH, metavar="FILE", help="Use a stream's settings.")
 @click.option("--stream", metavar="NAME", help="Which stream of the config, if it has several.")
@@ -36,6 +40,10 @@ _STEPS = 1000
 def command(
     files: tuple[Path, ...],
     labelled: int | None,
+    label: str | None,
+    start: str | None,
+    end: str | None,
+    sensitivity: str | None,
     predictions: Path | None,
     report: Path | None,
     config_path: Path | None,
@@ -43,15 +51,21 @@ def command(
     as_json: bool,
 ) -> None:
     """Run the daemon's pipeline over CSV files, each from a fresh state, and score it."""
-    from agent.evaluation.files import Evaluation, replacing
+    from agent.evaluation.files import Evaluation, events_path, replacing
+    from agent.ingest.table import Table
 
     config = _stream_config(config_path, stream)
+    if sensitivity:
+        config = msgspec.structs.replace(config, sensitivity=sensitivity)
     sheets = [predictions / file.name if predictions else None for file in files]
-    _check_outputs(files, [path for path in (*sheets, report) if path])
+    _check_outputs(
+        files, [path for path in (*sheets, *(sheet and events_path(sheet) for sheet in sheets), report) if path]
+    )
     accuracies, charted = [], []
     for file, sheet in zip(files, sheets, strict=True):
+        with_label = labeller(table := Table(file, config), config.timezone, label, start, end)
         with _progress(file) as advance:
-            evaluation = Evaluation(file, config, labelled, sheet, report is not None, advance)
+            evaluation = Evaluation(table, config, labelled, with_label, sheet, report is not None, advance)
         figures = evaluation.figures()
         click.echo(msgspec.json.encode(figures) if as_json else "\n".join(map(printable, _lines(figures))))
         for remark in evaluation.remarks():
@@ -109,5 +123,20 @@ def _lines(figures: dict[str, Any]) -> Iterator[str]:
     for index, (name, recall) in enumerate(figures["recall"].items()):
         yield f"  {'' if index else 'recall':8}  {recall:.4f}  {name}"
     yield f"  unknown   {figures['unknown_share']:.4f}"
+    yield from _detection_lines(figures)
     reused = figures["events"].get("model_reused", 0)
     yield f"  swaps     {figures['swaps']}" + f"  ({reused} recalled from the pool)" * bool(figures["swaps"])
+
+
+def _detection_lines(figures: dict[str, Any]) -> Iterator[str]:
+    found = figures["detection"]
+    if found["faults"]:
+        samples, seconds = found["median_delay_samples"], found["median_delay_seconds"]
+        delay = f", after a median {samples:g} samples" + (f" ({spoken(seconds)})" if seconds > 0 else "")
+        yield "  faults    {found:,} of {faults:,} found".format_map(found) + delay * bool(found["found"])
+        yield "  F1        {f1:.4f}  ({false_share:.1%} of the other samples were unknown)".format_map(found)
+    if figures["scored"]:
+        monthly = found["false_events_a_month"]
+        yield f"  false     {found['false_events']:,} events" + f"  ({monthly:.2f} a month)" * (monthly == monthly)
+    else:
+        yield f"  spells    {figures['events'].get('unknown_started', 0):,}"

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from agent.commands._config import config_option
-from agent.commands._operating import TIME_HELP, Target
+from agent.commands._operating import TIME_HELP, Target, moment_of
 
 
 @click.group()
@@ -36,4 +36,4 @@ def resume(stream: str, config_path: Path) -> None:
 def rollback(stream: str, moment: str, config_path: Path) -> None:
     """Forget what was self-labelled since a time. Labels are kept."""
     target = Target(config_path, stream)
-    target.order("rollback", to=target.moment(moment))
+    target.order("rollback", to=moment_of(moment, target.settings.timezone))

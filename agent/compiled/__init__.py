@@ -13,13 +13,13 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
-from typing import Annotated, Any, TypeVar, cast
+from typing import Annotated, Any, TypeVar, cast, get_args
 
 import numpy as np
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# C-contiguous, writable arrays: (dtype, dimensions).
+# C-contiguous, writable arrays: (dtype, dimensions). A record array is annotated in the same way, with its own dtype.
 Floats = Annotated[np.ndarray, "float64", 1]
 Floats2 = Annotated[np.ndarray, "float64", 2]
 Singles = Annotated[np.ndarray, "float32", 1]
@@ -45,8 +45,8 @@ _OPTIONS = {
 def _fingerprint() -> str:
     """Of all that compiled code depends on. numba's own cache watches only the file that a kernel is in."""
     digest = hashlib.sha256(np.__version__.encode())
-    layouts = PACKAGE / "learn/state.py", PACKAGE / "learn/model.py"
-    for path in (*KERNEL_FILES, *sorted(PACKAGE.glob("compiled/*.py")), *layouts):
+    layouts = *sorted(PACKAGE.glob("*/*state.py")), PACKAGE / "learn/model.py"
+    for path in (*KERNEL_FILES, Path(__file__), *layouts):
         digest.update(path.read_bytes())
     if sys.platform == "linux":  # an SD card may move to an older board
         with Path("/proc/cpuinfo").open("rb") as lines:
@@ -86,12 +86,31 @@ def export_name(function: Callable[..., Any]) -> str:
     return f"{function.__module__.rpartition('.')[2]}_{function.__name__}"
 
 
+def record_type(**fields: type) -> np.dtype:
+    """The dtype of a record array, whose fields Python and kernels alike read by name."""
+    return np.dtype(list(fields.items()), align=True)
+
+
+def numba_type(annotation: Any) -> Any:
+    import numba
+
+    if kind := get_args(annotation)[1:]:
+        return numba.types.Array(numba.from_dtype(np.dtype(kind[0])), kind[1], "C")
+    if hasattr(annotation, "_fields"):
+        fields = [numba_type(each) for each in annotation.__annotations__.values()]
+        return numba.types.BaseTuple.from_types(fields, annotation)
+    return numba.types.none if annotation is None else numba.from_dtype(np.dtype(annotation))
+
+
+def signature(function: Callable[..., Any]) -> Any:
+    *arguments, result = (numba_type(annotation) for annotation in function.__annotations__.values())
+    return result(*arguments)
+
+
 @functools.cache
 def jitted(function: Callable[..., Any]) -> Any:
     """numba's dispatcher for the annotated types alone: any others are a TypeError."""
     import numba
-
-    from agent.compiled.numba_types import signature
 
     folder = cache_folder()
     usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
@@ -121,8 +140,8 @@ def helper(function: F) -> F:
 def kernel(function: F) -> F:
     """A compiled function that Python calls, with exactly the types that it is annotated with.
 
-    These are int, float, bool, the arrays above, or a NamedTuple of them, which may be `Pinned`. It returns a
-    number or None, writes its results into arrays that it is given, and allocates nothing.
+    These are int, float, bool, the arrays above, or a NamedTuple of them. It returns a number or None,
+    writes its results into arrays that it is given, and allocates nothing.
     """
     if NATIVE:
         return cast(F, getattr(NATIVE, export_name(function)))

@@ -14,6 +14,10 @@ class StreamConfig(ReadingsConfig, frozen=True, kw_only=True, forbid_unknown_fie
         Literal["knn", "forest"],
         Meta(description="`knn` follows drift with no labels. `forest` is a random forest per labelled block."),
     ] = "knn"
+    sensitivity: Annotated[
+        Literal["low", "normal", "high"],
+        Meta(description="How readily the default model says `unknown`. `high` finds more, and is wrong more often."),
+    ] = "normal"
     alarm: Annotated[tuple[str, ...], Meta(description="The classes that raise `alarm_started`.")] = ()
     confirm_alarm: Annotated[
         int, Meta(ge=1, le=100_000, description="Samples in a row that start or end an alarm.")

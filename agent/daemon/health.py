@@ -85,7 +85,7 @@ def _attention(summary: StreamSummary, stale: list[str], mostly_rejected: bool) 
         (summary.classes and summary.unknown and not summary.needs_labels, "the readings are unknown to the model"),
         (stale, f"{silent}; check the sensors, the topic and the broker's ACL"),
         (mostly_rejected, "most messages are rejected; `driftgate check` shows why"),
-        (summary.suspects, f"left out as stuck or stepped: {', '.join(summary.suspects)}"),
+        (summary.suspects, f"these seem stuck or stepped: {', '.join(summary.suspects)}"),
         (summary.margin_closing, "drift is closing the margin between classes; fresh labels would help"),
         (summary.labels_ignored, f"{summary.labels_ignored} labels were not learned: there are too many classes"),
     )

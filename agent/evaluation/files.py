@@ -1,12 +1,14 @@
 """One CSV file through a trial, with whatever is to be written about it."""
 
 import contextlib
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
 from agent.config.stream import StreamConfig
 from agent.errors import DriftgateError, InputError
+from agent.evaluation.detection import Detection
 from agent.evaluation.score import Score
 from agent.evaluation.sheet import Sheet
 from agent.evaluation.timeline import Timeline
@@ -33,11 +35,15 @@ def replacing(path: Path) -> Iterator[TextIO]:
         raise DriftgateError(f"cannot write {path}: {error.strerror}") from None
 
 
+def events_path(predictions: Path) -> Path:
+    return predictions.with_name(f"{predictions.stem}.events.jsonl")
+
+
 class Run:
     """A trial and what is kept of it."""
 
     def __init__(self, trial: Trial, charted: bool, sheet: Sheet | None = None) -> None:
-        self.trial, self.score, self.timeline = trial, Score(), Timeline()
+        self.trial, self.score, self.detection, self.timeline = trial, Score(), Detection(), Timeline()
         self._charted, self._sheet = charted, sheet
 
     def read(self, rows: Samples | None) -> None:
@@ -45,9 +51,10 @@ class Run:
         item: Judged | Event
         for item in self.trial.finish() if rows is None else self.trial.read(rows):
             self.score.add(item)
+            self.detection.add(item)
             if self._charted:
                 self.timeline.add(item)
-            if self._sheet and isinstance(item, Judged):
+            if self._sheet:
                 self._sheet.add(item, self.trial.classes)
 
 
@@ -56,21 +63,25 @@ class Evaluation:
 
     def __init__(
         self,
-        path: Path,
+        table: Table,
         config: StreamConfig,
         labelled: int | None,
+        with_label: Callable[[Samples], Samples] | None,
         predictions: Path | None,
         charted: bool,
         advance: Callable[[float], None],
     ) -> None:
-        self.table = table = Table(path, config)
-        self.labelled = labelled
-        config, shown = table.suited(config), None if labelled is None else first_rows(labelled)
-        with replacing(predictions) if predictions else contextlib.nullcontext() as file:
-            self.run = Run(Trial(config, shown), charted, Sheet(file) if file else None)
-            self.frozen = Run(Trial(config, shown, frozen=True), charted) if charted else None
+        self.table, self.labelled, config = table, labelled, table.suited(config)
+        self._config = config
+        # A label from the command line says what to learn, and is no truth to score against by itself.
+        shown = first_rows(labelled) if labelled is not None else first_rows(sys.maxsize) if with_label else None
+        with contextlib.ExitStack() as files:
+            paths = (predictions, events_path(predictions)) if predictions else ()
+            sheet = Sheet(*(files.enter_context(replacing(path)) for path in paths)) if paths else None
+            self.run = Run(Trial(config, shown, False, bool(with_label)), charted, sheet)
+            self.frozen = Run(Trial(config, shown, True, bool(with_label)), charted) if charted else None
             for rows in table:
-                self._read(rows)
+                self._read(with_label(rows) if with_label else rows)
                 advance(table.progress)
             self._read(None)
 
@@ -93,6 +104,8 @@ class Evaluation:
             "nearest_accuracy": score.nearest_accuracy,
             "unknown_share": score.unknown_share,
             "recall": score.recall(self.run.trial.classes),
+            "detection": self.run.detection.figures(),
+            "self_labelling": self._why_no_self_labels() is None,
             "swaps": score.swaps,
             "events": dict(score.events),
             "duplicate_rows": counts.duplicate,
@@ -100,6 +113,13 @@ class Evaluation:
             "retimed_rows": counts.retimed,
             "ignored_columns": self.table.ignored,
         }
+
+    def _why_no_self_labels(self) -> str | None:
+        if self._config.model == "forest" or self._config.learner.method == "none":
+            return "the configured model learns from labels only"
+        if self.run.trial.pipeline.summary().smooth:
+            return "consecutive samples are alike, so the classes kept to their labels and only the range was learned"
+        return None
 
     def remarks(self) -> list[str]:
         """What a reader of the figures should know about the file."""
@@ -110,7 +130,9 @@ class Evaluation:
             f"{counts.late:,} rows came after their period had closed: sort the file by time": counts.late,
             f"{counts.retimed:,} rows are dated 1970, and were given the time of the row before": counts.retimed,
             f"{summary.labels_ignored:,} labels were over the limit on classes": summary.labels_ignored,
-            "nothing was learned: give the first rows a class in a `label` column": not summary.classes,
+            f"self-labelling was off: {self._why_no_self_labels()}": self._why_no_self_labels(),
+            "the stream had yet to see its whole range, so its limits were still wide": summary.learning_range,
+            "nothing was learned: give the first rows a class in a `label` column, or add --label": not summary.classes,
             "nothing was scored: no row after the labelled ones has a label": summary.classes
             and not self.run.score.scored,
         }

@@ -40,9 +40,9 @@ def _confusion(run: Run) -> Iterator[str]:
     for truth in (code for code in columns if sizes[code]):
         yield f"<tr><th>{_text(classes[truth])}</th>"
         for label in columns:
-            count, style = confusion[truth, label], "right" if label == truth else "wrong"
+            count, style = confusion[truth, label], "right" if label == run.score.right_label(truth) else "wrong"
             yield f'<td class="{style}" style="--share:{50 * count / sizes[truth]:.0f}%">{count:,}</td>'
-        yield f"<td>{_percent(confusion[truth, truth] / sizes[truth])}</td></tr>"
+        yield f"<td>{_percent(confusion[truth, run.score.right_label(truth)] / sizes[truth])}</td></tr>"
     yield "</table></div>"
 
 
@@ -78,6 +78,8 @@ def _section(evaluation: Evaluation) -> Iterator[str]:
         "Unknown": _percent(score.unknown_share),
         "Swaps": f"{score.swaps:,}",
     }
+    if (detection := run.detection.figures())["faults"]:
+        tiles |= {"Faults found": "{found:,} of {faults:,}".format_map(detection), "F1": f"{detection['f1']:.2f}"}
     yield "<dl>" + "".join(f"<div><dt>{name}</dt><dd>{value}</dd></div>" for name, value in tiles.items()) + "</dl>"
     if not score.samples:
         return
@@ -85,7 +87,7 @@ def _section(evaluation: Evaluation) -> Iterator[str]:
     if score.scored:
         taught = f"the first {FROZEN_LABELS} labels" if labelled is None else "the same labels"
         yield f"<h3>Accuracy over time</h3><p>{window} The frozen model gets {taught} and never self-labels.</p>"
-        yield _keys(ours="driftgate, with unknown as wrong", nearest="driftgate, by nearest class")
+        yield _keys(ours="driftgate, by label", nearest="driftgate, by nearest class")
         yield _keys(frozen="frozen, by nearest class", swap="swap", unscored="not scored")
         yield charts.accuracy_chart(timeline, frozen.timeline)
     yield f"<h3>Certainty</h3><p>{window}</p>{charts.certainty_chart(timeline)}"

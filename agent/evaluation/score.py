@@ -16,11 +16,13 @@ def share(part: float, whole: float) -> float:
 
 class Score(msgspec.Struct):
     samples: int = 0
-    unknown: int = 0  # among all samples
+    unlabelled: int = 0  # samples with no true label
+    unknown: int = 0  # among those
     nearest_right: int = 0
     confusion: Counter[tuple[int, int]] = msgspec.field(default_factory=Counter)  # (truth, label), scored samples
     events: Counter[str] = msgspec.field(default_factory=Counter)
     swaps: int = 0
+    untaught: set[int] = set()  # the classes for which `unknown` is the right answer
 
     def add(self, item: Judged | Event) -> None:
         if isinstance(item, Event):
@@ -28,8 +30,10 @@ class Score(msgspec.Struct):
             self.swaps += is_swap(item)
             return
         self.samples += len(item.label)
-        self.unknown += int(np.count_nonzero(item.label == NONE))
+        self.unlabelled += int(np.count_nonzero(item.truth == NONE))
+        self.unknown += int(np.count_nonzero((item.label == NONE) & (item.truth == NONE)))
         truth = item.truth[item.scored]
+        self.untaught.update(np.unique(item.truth[item.scored & item.untaught]).tolist())
         self.nearest_right += int(np.count_nonzero(truth == item.nearest[item.scored]))
         codes = int(item.label.max()) - NONE + 1
         counts = np.bincount(truth * codes + item.label[item.scored] - NONE)
@@ -42,8 +46,10 @@ class Score(msgspec.Struct):
 
     @property
     def accuracy(self) -> float:
-        """`unknown` counts as wrong."""
-        return share(sum(count for (truth, label), count in self.confusion.items() if truth == label), self.scored)
+        return share(sum(self.confusion[code, self.right_label(code)] for code in self.class_sizes()), self.scored)
+
+    def right_label(self, truth: int) -> int:
+        return NONE if truth in self.untaught else truth
 
     @property
     def nearest_accuracy(self) -> float:
@@ -51,9 +57,9 @@ class Score(msgspec.Struct):
 
     @property
     def unknown_share(self) -> float:
-        """Among the scored samples, or among all if none is scored."""
+        """Among the scored samples, or among those with no true label if none is scored."""
         if not self.scored:
-            return share(self.unknown, self.samples)
+            return share(self.unknown, self.unlabelled)
         return share(sum(count for (_, label), count in self.confusion.items() if label == NONE), self.scored)
 
     def class_sizes(self) -> Counter[int]:
@@ -63,7 +69,10 @@ class Score(msgspec.Struct):
         return sizes
 
     def recall(self, classes: list[str]) -> dict[str, float]:
-        recalls = {classes[code]: self.confusion[code, code] / size for code, size in self.class_sizes().items()}
+        recalls = {
+            classes[code]: self.confusion[code, self.right_label(code)] / size
+            for code, size in self.class_sizes().items()
+        }
         return dict(sorted(recalls.items()))
 
 

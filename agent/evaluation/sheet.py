@@ -1,12 +1,14 @@
-"""The CSV that `evaluate --predictions` writes."""
+"""The files that `evaluate --predictions` writes: a CSV of predictions, and the events as lines of JSON."""
 
 import re
+from collections.abc import Callable
 from typing import TextIO
 
 import msgspec
 import numpy as np
 
 from agent.evaluation.trial import Judged
+from agent.messages.events import Event
 from agent.messages.predictions import UNKNOWN
 
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
@@ -28,12 +30,22 @@ def _stamps(times: np.ndarray) -> list[str]:
     return array.replace('000"', '"').replace('",', 'Z",').replace('"]', "Z")[2:].split('","')
 
 
-class Sheet:
-    def __init__(self, file: TextIO) -> None:
-        self._file = file
-        file.write("seq,label,nearest,model,certainty,learned,ts,truth\n")
+def _named(rows: np.ndarray, sensors_at: Callable[[int], tuple[str, ...]]) -> list[str]:
+    cells = [""] * len(rows)
+    for row in np.flatnonzero(rows).tolist():
+        cells[row] = _cell(";".join(sensors_at(row)))
+    return cells
 
-    def add(self, item: Judged, classes: list[str]) -> None:
+
+class Sheet:
+    def __init__(self, file: TextIO, events: TextIO) -> None:
+        self._file, self._events = file, events
+        file.write("seq,label,nearest,model,certainty,learned,ts,truth,deviating,missing\n")
+
+    def add(self, item: Judged | Event, classes: list[str]) -> None:
+        if isinstance(item, Event):
+            self._events.write(msgspec.json.encode(item).decode() + "\n")
+            return
         predictions, cells = item.predictions, [_cell(name) for name in classes]
         names = np.array([*cells, ""], object)
         columns = (
@@ -45,5 +57,7 @@ class Sheet:
             _FLAGS[predictions.learned.astype(int)].tolist(),
             _stamps(predictions.times),
             names[item.truth].tolist(),
+            _named((predictions.deviating[:, 0] >= 0) & (item.label < 0), predictions.deviating_at),
+            _named(np.isnan(predictions.values).any(axis=1), predictions.missing_at),
         )
         self._file.write("\n".join(map(",".join, zip(*columns, strict=True))) + "\n")

@@ -44,7 +44,7 @@ class Timeline:
             (UNKNOWN, item.label == NONE),
             (CERTAINTY, item.predictions.certainty),
             (SCORED, item.scored),
-            (RIGHT, item.scored & (item.label == item.truth)),
+            (RIGHT, item.scored & (item.label == np.where(item.untaught, NONE, item.truth))),
             (NEAREST_RIGHT, item.scored & (item.nearest == item.truth)),
         ):
             self._sums[row] += np.bincount(bins, weights, _BINS)

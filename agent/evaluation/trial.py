@@ -34,6 +34,7 @@ class Judged(msgspec.Struct, frozen=True):
     nearest: np.ndarray
     truth: np.ndarray
     scored: np.ndarray
+    untaught: np.ndarray  # of a class that the learner has had no label of, so that `unknown` is right
 
 
 def first_rows(count: int) -> Shown:
@@ -43,8 +44,10 @@ def first_rows(count: int) -> Shown:
 class Trial:
     """With `shown` None, the learner gets every label, and each sample is scored before it is learned."""
 
-    def __init__(self, config: StreamConfig, shown: Shown | None, frozen: bool = False) -> None:
-        self.pipeline = Pipeline("evaluate", config)
+    def __init__(
+        self, config: StreamConfig, shown: Shown | None, frozen: bool = False, same_mode: bool = False
+    ) -> None:
+        self.pipeline = Pipeline("evaluate", config, same_mode=same_mode)
         self.classes: list[str] = []
         self._shown = shown
         self._labels_left = FROZEN_LABELS if frozen and shown is None else math.inf
@@ -122,4 +125,14 @@ class Trial:
                 truth, self._truth = self._truth[: len(output)], self._truth[len(output) :]
                 nearest = np.array([*map(self._class_code, output.classes), NONE])[output.nearest]
                 label = np.where(output.status == KNOWN, nearest, NONE)
-                yield Judged(output, label, nearest, truth >> 1, (truth >= 0) & (truth & 1 == 1))
+                untaught = np.array(
+                    [*(self._shown is not None and _SHOWN + name not in self._codes for name in self.classes), False]
+                )
+                yield Judged(
+                    output,
+                    label,
+                    nearest,
+                    truth >> 1,
+                    (truth >= 0) & (truth & 1 == 1),
+                    untaught[truth >> 1] & (nearest != NONE),
+                )

@@ -1,41 +1,47 @@
-"""The default model: a self-labelling k-NN that follows drift and says when a sample is new to it."""
+"""The default model: a self-labelling k-NN that follows drift, and a detector that says when a sample is new.
+
+Where consecutive samples are independent, the moving windows classify, and learn from their own labels. Where they are
+alike, mistakes would come in runs and pass for drift, so the anchor of labelled samples classifies instead.
+"""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
+from agent import tuning
 from agent.compiled import Floats
-from agent.compiled.pinned import Pinned
 from agent.config.learner import LearnerConfig
+from agent.detect.chart_kernels import misfit_of_mean
+from agent.detect.cleaning import mean_of_seen
+from agent.detect.limits import Past
+from agent.detect.range import RangeDetector
+from agent.detect.state import SAMPLE
 from agent.jobs import Answer
-from agent.learn import adaptive_record
-from agent.learn.adaptive_kernels import ALL_ROWS, LABELLED_ROWS, NOTHING, advance
+from agent.learn.adaptive_kernels import ALL_ROWS, LABELLED_ROWS, NOTHING, YOUNG_CLASS, advance
+from agent.learn.anchor import Anchor, no_landmarks
 from agent.learn.model import ModelRecord, Rows, Verdicts
-from agent.learn.refit import postpone_refit, refit
-from agent.learn.regroup import with_cluster, with_slots
+from agent.learn.regroup import refill, samples_of, with_cluster, without_clusters
 from agent.learn.state import (
-    COMMON_RATE,
-    DRIFT,
-    LARGEST_OFFSET,
-    LEARNED,
-    SHARE,
-    SIZE,
-    SPELL,
-    STEADY_RATE,
-    UNTIL_REFIT,
-    YOUNG_SINCE,
-    Clusters,
-    Memory,
-    Tuning,
-    assemble,
-    blind_metric,
-    empty_clusters,
-    empty_on_axes,
-    empty_tracker,
+    LEVELLED,
+    OFFSET,
+    ORIGIN,
+    PENDING_ROWS,
+    PROGRESS,
+    Landmarks,
+    Windows,
+    Workspace,
+    blank_windows,
 )
+from agent.learn.windows import refit
+from agent.stored import MOST_CLASSES, filled, named, require, selected_columns, stored_array
 
+KIND = "adaptive"
 DEFAULT_WINDOW = 200
+
+_FEWEST_FOR_RATE = 50  # labels
+_SETTLED_SHARE = 0.5
+_DRIFT_SPAN = 100  # samples
 
 
 class AdaptiveKnn:
@@ -43,118 +49,314 @@ class AdaptiveKnn:
 
     job = None
 
-    def __init__(self, n_features: int, config: LearnerConfig, tuning: Tuning | None = None) -> None:
+    def __init__(self, n_features: int, config: LearnerConfig, sensitivity: str = "normal") -> None:
         self.self_labelling = True
-        self._k = config.k
-        tuning = tuning or Tuning()
-        tracker = empty_tracker(n_features)
-        tracker.tally[COMMON_RATE], tracker.tally[STEADY_RATE] = tuning.common_rate, 2 * tuning.common_rate
-        tracker.tally[UNTIL_REFIT] = 1
-        slots = config.window or DEFAULT_WINDOW
-        clusters, on_axes = empty_clusters(0, slots, n_features), empty_on_axes(0, slots, 1)
-        self._pinned = Pinned(assemble(clusters, on_axes, blind_metric(n_features), tracker, tuning, config.k))
+        self._windows = blank_windows(0, config.window or DEFAULT_WINDOW, n_features)
+        self._anchor, self._landmarks, self._detector = Anchor(n_features), no_landmarks(), RangeDetector(n_features)
+        self._work = Workspace(
+            np.zeros(1, PROGRESS),
+            np.zeros((PENDING_ROWS, n_features + 1)),
+            np.zeros(0, np.float32),
+            np.zeros((config.k, 2)),
+        )
+        self._work.progress[["bar", "fit_in", "fit_interval", "refit_at"]] = 1, 4, 4, 1
+        self._mark, self._pace = np.zeros(n_features), np.zeros(2)  # the drift, and (when that was, its pace since)
+        self._detector.charts.gauges["tolerance"] = tuning.SENSITIVITY[sensitivity]
+        self._assemble()
+
+    def _assemble(self) -> None:
+        """Call after replacing any of the kernel's arrays."""
+        longest = max(self._windows.window.shape[1], self._landmarks.points.shape[1])
+        self._work = self._work._replace(distances=np.zeros(longest, np.float32))
+        self._parts = self._windows, self._landmarks, self._detector.charts, self._detector.reference, self._work
 
     @property
-    def _memory(self) -> Memory:
-        return self._pinned.value
+    def _progress(self) -> np.void:
+        progress: np.void = self._work.progress[0]
+        return progress
 
     @property
     def n_features(self) -> int:
-        return len(self._memory.tracker.origin)
+        return int(self._windows.level.shape[1])
 
     @property
     def n_classes(self) -> int:
-        return int(self._memory.clusters.label.max(initial=-1)) + 1
+        return len(self._detector.charts.centres)
 
     def run(self, rows: Rows, out: Verdicts, start: int, stop: int, patience: int) -> int:
         learns = ALL_ROWS if self.self_labelling else LABELLED_ROWS
         while start < stop and patience > 0:
-            start = advance(self._pinned, rows, out, start, stop, patience, learns)
+            start = advance(*self._parts, rows, out, start, stop, patience, learns)
             if start >= 0:
                 break
-            start, patience = -start, self._memory.work.patience.item()
-            if self._memory.tracker.tally[UNTIL_REFIT] > 0:
-                self._add_cluster(rows.values[start - 1], rows.labels[start - 1])
-                out.learned[start - 1] = True
-            elif not postpone_refit(self._memory):
-                self._refit(self._memory.clusters)
+            start, patience = -1 - start, int(self._progress["patience"])
+            self._catch_up()
         return start
 
     def judge(self, rows: Rows) -> Verdicts:
         out = Verdicts.blank(len(rows.values))
-        advance(self._pinned, rows, out, 0, len(rows.values), 0, NOTHING)
+        advance(*self._parts, rows, out, 0, len(rows.values), 0, NOTHING)
         return out
 
     def answer(self, answer: Answer) -> None:
         raise AssertionError("the adaptive k-NN asks for no jobs")
 
-    def _add_cluster(self, values: Floats, label: int) -> None:
-        origin, tally = self._memory.tracker.origin, self._memory.tracker.tally
-        values = np.clip(values, -LARGEST_OFFSET, LARGEST_OFFSET)
-        np.copyto(origin, values, where=np.isnan(origin))
-        tally[YOUNG_SINCE] = tally[LEARNED]
-        self._refit(with_cluster(self._memory.clusters, label, (values - origin)[None], 1 / (tally[LEARNED] + 1)))
+    # What the kernel leaves to Python
 
-    def _refit(self, clusters: Clusters) -> None:
-        memory = self._memory
-        self._pinned = Pinned(refit(clusters, memory.metric, memory.tracker, memory.tuning, self._k))
+    def _catch_up(self) -> None:
+        progress, origin = self._progress, self._windows.level[ORIGIN]
+        pending, progress["pending"] = self._work.pending[: progress["pending"]], 0
+        if len(pending):
+            self._anchor.add(pending[:, :-1], pending[:, -1].astype(np.int32), origin, bool(progress["self_labelled"]))
+            progress["self_labelled"] = False
+        if progress["unplaced"]:
+            self._add_cluster(pending[-1, :-1] - origin, int(pending[-1, -1]))
+        if progress["rows"] == len(self._detector.reference.rows):
+            progress["rows"], progress["bar"] = self._detector.thin()
+        labels_came = progress["fit_in"] <= 0 and progress["fresh_labels"] > 0
+        if progress["fit_in"] <= 0:
+            self._fit_detector()
+        if labels_came or progress["kept"] >= progress["refit_at"]:
+            self._refit_classifier()
+        self._assemble()
+
+    def settle(self, labels: int) -> None:
+        """Fit now, as a model that has had so many labels."""
+        if len(self._windows.clusters):
+            self._work.progress[["labels", "fit_in", "refit_at"]] = labels, 0, 0
+            self._catch_up()
+
+    def _add_cluster(self, values: Floats, label: int) -> None:
+        progress, clusters = self._progress, self._windows.clusters
+        if label not in clusters["label"]:
+            self._detector.add_class(label, values)
+        clusters["missed"][clusters["label"] == label] = 0
+        self._windows = with_cluster(self._windows, label, values[None], 1 / (progress["learned"] + 1))
+        progress["unplaced"], progress["young_since"], progress["refit_at"] = False, progress["kept"], 0
+
+    def _fit_detector(self) -> None:
+        progress, clusters = self._progress, self._windows.clusters
+        learned, rows = max(int(progress["learned"]), 1), int(progress["rows"])
+        labels, unlearned, latest = (int(progress[name]) for name in ("labels", "unlearned", "run_class"))
+        past = Past(rows, learned, labels, unlearned, latest, float(progress["steady_rate"]), not progress["smooth"])
+        survey = self._detector.fit(past)
+        # Only a stream of labels can settle this, and a thinned reference no longer shows quick changes.
+        if progress["fresh_labels"] and 2 * progress["labels"] >= learned:
+            progress["smooth"] = survey.smoothness > tuning.SMOOTH or (progress["smooth"] and progress["bar"] < 1)
+        elif self.n_classes == 1:  # a quiet night can pass for noise, and one class has no anchor to go stale
+            progress["smooth"] |= survey.smoothness > 3 * tuning.SMOOTH
+        # One smooth class cannot show whether it drifts or is failing.
+        follows = self._detector.charts.charts[SAMPLE]["limit"] > 0
+        follows &= not progress["smooth"] or len(set(clusters["label"])) > 1
+        progress["steady_rate"] = follows * tuning.STEADY_TRACKING / max(progress["labels"], _FEWEST_FOR_RATE)
+        progress["steady_rate"] *= tuning.SMOOTH_TRACKING if progress["smooth"] else 1
+        progress["spell_rate"] = tuning.SPELL_TRACKING * progress["steady_rate"]
+        counts = np.bincount(self._detector.reference.rows["label"][:rows], minlength=1)
+        usual = counts.argmax() if 2 * counts.max() > rows else -1
+        if usual == latest != progress["usual_class"] and not progress["fresh_labels"]:
+            self._detector.doubt_level(
+                np.zeros(self.n_features), 0
+            )  # the run is no episode after all, and its own offset was lag
+        progress["usual_class"] = usual
+        progress["unfinished"], progress["fresh_labels"], progress["surprises"] = survey.unfinished, 0, 0
+        # A fit takes as long as thousands of samples. Only a smooth stream keeps showing more of its range.
+        age = max(learned, int(progress["unlearned"]))
+        progress["fit_in"] = progress["fit_interval"] = max(
+            age // 10, 4, 0 if progress["smooth"] else (age - 10 * progress["labels"]) // 2
+        )
+        self._measure_pace()
+
+    def _refit_classifier(self) -> None:
+        progress, windows = self._progress, self._windows
+        # A young class is made afresh from its labels, so that a wild value among the first ones leaves no trace.
+        for label, seen in enumerate(self._anchor.seen.tolist()):
+            own = windows.clusters["label"] == label
+            if 0 < seen <= YOUNG_CLASS and own.any() and windows.clusters["count"][own].sum() <= seen:
+                share = windows.clusters["share"][own].sum()
+                windows = with_cluster(without_clusters(windows, own), label, self._anchor.of_class(label), share)
+        centres = self._detector.charts.centres[windows.clusters["label"], :-1]
+        np.copyto(windows.centre, centres + windows.travel, where=np.isnan(windows.centre))  # for a new sensor
+        self._windows = refit(windows, tracked=not progress["smooth"])
+        self._landmarks = self._anchor.landmarks() if progress["smooth"] else no_landmarks()
+        # Often while a cluster is young, then rarely; more rarely for wide samples, whose windows are renewed slowly.
+        age = progress["kept"] - progress["young_since"]
+        progress["refit_at"] = progress["kept"] + min(max(age // 6, age - 300, 3), tuning.REVIEW)
+        progress["caution"] = min(tuning.FEW_FEATURES / self.n_features, 1.0)
+        progress["episode_share"] = tuning.EPISODE_SHARE
+        progress["steady_run"], progress["most_clusters"] = tuning.STEADY_RUN, tuning.CLUSTERS_PER_CLASS
+        progress["common_rate"], progress["season_rate"] = tuning.COMMON_RATE, tuning.SEASON_RATE
+        progress["own_rate"], progress["momentum"] = tuning.OWN_RATE, tuning.MOMENTUM
+        progress["vote_weight"], progress["clearly_new"] = tuning.VOTE_WEIGHT, tuning.CLEARLY_NEW
+
+    def _measure_pace(self) -> None:
+        learned, drift = self._progress["learned"], self.drift()
+        if (span := learned - self._pace[0]) >= _DRIFT_SPAN:
+            self._pace[:] = learned, np.linalg.norm(self._windows.axes @ (drift - self._mark)) * _DRIFT_SPAN / span
+            self._mark = drift
+
+    # Moving it
+
+    def drift(self) -> np.ndarray:
+        """How far the classes have followed the sensors, along each feature."""
+        windows = self._windows
+        share = windows.clusters["share"]
+        return np.asarray(windows.level[ORIGIN] + share @ windows.travel / max(share.sum(), 1e-300))
+
+    def follow(self, step: Floats) -> None:
+        """Take it that the sensors have drifted so far meanwhile."""
+        self._windows.level[ORIGIN] += step
+        self._work.pending[:, :-1] += step
+        self._anchor.values += step
+        self._anchor.origin += step
+        self._mark = self._mark + step
+        self._detector.start_afresh()
+
+    def doubt_level(self, step: Floats, unfollowed: int) -> None:
+        """Widen the limits for a guessed `step` of drift, and for what so many samples may have hidden."""
+        self._detector.doubt_level(step, unfollowed)
+
+    def misfit_of_mean(self, values: np.ndarray, label: int) -> float:
+        """Whether these samples of one class, which may each be known, are together too far from it."""
+        windows = self._windows
+        c = np.where(windows.clusters["label"] == label, windows.clusters["share"], -1).argmax()
+        offset = mean_of_seen(values) - windows.level[ORIGIN] - windows.travel[c] * (not self.is_smooth)
+        offset = np.nan_to_num(offset - self._detector.charts.centres[label, :-1]).clip(-1e30, 1e30)
+        return misfit_of_mean(self._detector.charts, offset)
 
     def shift(self, offset: Floats) -> None:
-        tracker, offset = self._memory.tracker, np.nan_to_num(offset)
-        tracker.origin[:] += offset
-        self._memory.clusters.mark[:] += offset
-        tracker.lasting[:] = tracker.tally[SPELL] = 0
+        offset, windows = np.nan_to_num(offset), self._windows
+        windows.centre[:] += offset
+        windows.centre_on_axes[:] += windows.axes @ offset
+        self._work.pending[:, :-1] += offset
+        self._anchor.values += offset
+        self._landmarks.features[:, 1] += offset[self._landmarks.features[:, 0].astype(int)]
+        self._detector.shift(offset)
 
     def select_features(self, columns: Sequence[int]) -> None:
-        old, on_axes, metric, tracker, tuning, *_ = self._memory
-        added = np.array(columns) < 0
+        windows, is_reordering = self._windows, sorted(columns) == list(range(self.n_features))
+        zeros = {name: selected_columns(getattr(windows, name), columns, 0) for name in _PER_FEATURE}
+        self._work = self._work._replace(pending=selected_columns(self._work.pending, [*columns, self.n_features]))
+        self._windows = windows._replace(
+            **zeros, **{name: selected_columns(getattr(windows, name), columns) for name in ("centre", "window")}
+        )
+        self._mark = selected_columns(self._mark, columns, 0)
+        self._anchor.select_features(columns)
+        self._detector.select_features(columns)
+        if is_reordering:  # the same features need no new fit
+            self._landmarks.features[:, 0] = np.argsort(columns)[self._landmarks.features[:, 0].astype(int)]
+        elif len(windows.clusters):
+            self._detector.start_afresh()
+            self._work.progress[["fit_in", "refit_at", "young_since"]] = 0, 0, self._progress["kept"]
+            self._catch_up()
+        self._assemble()
 
-        def pick(array: np.ndarray, fill: float = 0) -> np.ndarray:
-            return np.ascontiguousarray(np.where(added, fill, array[..., columns]), array.dtype)
-
-        clusters = old._replace(
-            centre=pick(old.centre),
-            velocity=pick(old.velocity),
-            window=pick(old.window, np.nan),
-            mark=pick(old.mark, np.nan),
-        )
-        metric = metric._replace(
-            **{name: pick(getattr(metric, name)) for name in ("weight", "directions", "seasons", "axes")}
-        )
-        tracker = tracker._replace(
-            origin=pick(tracker.origin, np.nan), speed=pick(tracker.speed), lasting=pick(tracker.lasting)
-        )
-        self._pinned = Pinned(assemble(clusters, on_axes, metric, tracker, tuning, self._k))
-        # In another order the same features need no new metric.
-        if len(clusters.label) and sorted(columns) != list(range(old.centre.shape[1])):
-            tracker.tally[YOUNG_SINCE] = tracker.tally[LEARNED]
-            self._refit(clusters)
+    # How it stands
 
     def centres(self) -> np.ndarray:
         """For each class, the values now expected of its busiest cluster; NaN for a class with none."""
-        clusters = self._memory.clusters
-        centres = np.full((self.n_classes, self.n_features), np.nan)
-        for c in np.argsort(clusters.stats[:, SHARE], kind="stable"):
-            centres[clusters.label[c]] = self._memory.tracker.origin + clusters.centre[c]
-        return centres
+        windows, centres = self._windows, np.full((self.n_classes, self.n_features), np.nan)
+        for c in np.argsort(windows.clusters["share"], kind="stable"):
+            label = windows.clusters["label"][c]
+            centres[label] = self._detector.charts.centres[label, :-1] if self.is_smooth else windows.centre[c]
+        return np.asarray(centres + windows.level[ORIGIN])
 
     def margin(self) -> tuple[float, float]:
         """The gap between the closest classes, and the drift per 100 samples, in noise widths. NaN if unknown."""
-        clusters, on_axes, _, tracker, *_ = self._memory
-        sizes = clusters.stats[:, SIZE]
-        gaps = np.linalg.norm(on_axes.centre[:, None] - on_axes.centre, axis=2) / np.sqrt((sizes[:, None] + sizes) / 2)
-        between = gaps[clusters.label[:, None] != clusters.label]
-        return float(between.min()) if len(between) else np.nan, float(tracker.tally[DRIFT]) or np.nan
+        clusters, centres = self._windows.clusters, self._windows.centre_on_axes
+        gaps = np.linalg.norm(centres[:, None] - centres, axis=2) / np.sqrt(
+            (clusters["size"][:, None] + clusters["size"]) / 2
+        )
+        between = gaps[clusters["label"][:, None] != clusters["label"]]
+        return float(between.min()) if len(between) else np.nan, np.nan if self.is_smooth else float(
+            self._pace[1]
+        ) or np.nan
+
+    @property
+    def is_smooth(self) -> bool:
+        """Whether consecutive samples are alike, so that the classes keep to their labelled samples."""
+        return bool(self._progress["smooth"])
+
+    @property
+    def knows_its_range(self) -> bool:
+        return bool(self._progress["unfinished"] < _SETTLED_SHARE and self._detector.charts.charts[SAMPLE]["limit"] > 0)
+
+    # Storing it
 
     def record(self) -> ModelRecord:
-        return adaptive_record.to_record(self._memory)
+        work = self._work._replace(pending=self._work.pending[: self._progress["pending"]])
+        arrays = named("windows", self._windows) | named("landmarks", self._landmarks) | named("work", work)
+        del arrays["work.distances"], arrays["work.neighbours"], arrays["work.progress.patience"]
+        # What a sample leaves behind for its own use only.
+        arrays["windows.level"][LEVELLED:] = arrays["windows.vectors"][OFFSET] = 0
+        arrays["windows.offsets_on_axes"][:] = arrays["windows.clusters.belief"][:] = 0
+        arrays |= self._anchor.arrays() | self._detector.arrays(self._progress["rows"])
+        return ModelRecord(KIND, arrays | {"mark": self._mark.copy(), "pace": self._pace.copy()})
 
     @classmethod
-    def from_record(cls, record: ModelRecord, config: LearnerConfig) -> Self:
-        memory = adaptive_record.from_record(record, config.k)
-        model = cls(len(memory.tracker.origin), config)
-        if len(memory.clusters.label):
-            slots, model._pinned = model._memory.clusters.window.shape[1], Pinned(memory)
-            if slots != memory.clusters.window.shape[1]:
-                model._refit(with_slots(memory.clusters, slots))
+    def from_record(cls, record: ModelRecord, config: LearnerConfig, sensitivity: str = "normal") -> Self:
+        arrays = record.arrays
+        count, slots, features = stored_array(arrays, "windows.window", np.float32, None, None, None).shape
+        axes = len(stored_array(arrays, "windows.axes", np.float32, None, features))
+        require(0 < features <= 1 << 16 and 0 < slots <= 1 << 20, "it has no features or no window, or too many")
+        require(count <= MOST_CLASSES and 0 < axes <= 64, "its sizes do not fit")
+        model = cls(features, config)
+        pending = stored_array(arrays, "work.pending", np.float64, None, features + 1)
+        scratch = {f"work.{name}": getattr(model._work, name) for name in ("distances", "neighbours")}
+        filled("work", model._work._replace(pending=pending), arrays | scratch, ("pending",))
+        progress = model._progress
+        require(len(pending) == progress["pending"] < PENDING_ROWS, "its counts do not fit")
+        require(0 < progress["bar"] <= 1 and progress["fit_interval"] > 0 and not progress["unplaced"], "a count is 0")
+        model._work.pending[: len(pending)] = pending
+        model._windows = filled("windows", blank_windows(count, slots, features, axes), arrays, ("centre", "window"))
+        model._anchor = Anchor.from_arrays(arrays, features)
+        model._landmarks = _stored_landmarks(record, model._windows)
+        model._detector = RangeDetector.from_arrays(arrays, features, int(progress["rows"]))
+        model._detector.charts.gauges["tolerance"] = tuning.SENSITIVITY[sensitivity]
+        model._mark = stored_array(arrays, "mark", np.float64, features)
+        model._pace = stored_array(arrays, "pace", np.float64, 2)
+        require(np.isfinite(model._mark).all() and np.isfinite(model._pace).all(), "its drift is not a number")
+        clusters = model._windows.clusters
+        codes = np.r_[clusters["label"], pending[:, -1], model._anchor.labels]
+        require(
+            np.isin(codes, clusters["label"]).all()
+            and (codes < model.n_classes).all()
+            and progress["run_class"] <= max(model.n_classes - 1, 0),
+            "a class is not valid",
+        )
+        require(
+            ((clusters["count"] > 0) & (clusters["size"] > 0) & (clusters["variance"] > 0)).all(), "a cluster is empty"
+        )
+        if slots != (config.window or DEFAULT_WINDOW):
+            model._resize_windows(config.window or DEFAULT_WINDOW)
+        model._assemble()
         return model
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy's arrays must be writable, which those of a mapped pickle are not."""
+        return self.from_record, (
+            self.record(),
+            LearnerConfig(k=len(self._work.neighbours), window=self._windows.window.shape[1]),
+        )
+
+    def _resize_windows(self, slots: int) -> None:
+        old = self._windows
+        self._windows = old._replace(window=np.zeros((len(old.window), slots, self.n_features), np.float32))
+        for c in range(len(old.window)):
+            refill(self._windows, c, samples_of(old, c))
+        if len(old.window):
+            self._refit_classifier()
+
+
+_PER_FEATURE = ("travel", "axes", "level", "vectors")  # of the windows' arrays, those in which a new feature is 0
+
+
+def _stored_landmarks(record: ModelRecord, windows: Windows) -> Landmarks:
+    rows, count = stored_array(record.arrays, "landmarks.points", np.float32, None, None).shape
+    classes = len(stored_array(record.arrays, "landmarks.classes", np.float64, None, 3))
+    blank = Landmarks(np.zeros((rows, 3)), np.zeros((rows, count), np.float32), np.zeros((classes, 3)))
+    landmarks = filled("landmarks", blank, record.arrays)
+    (codes, ends, priors), columns = landmarks.classes.T, landmarks.features[:, 0]
+    sound = (np.diff(ends, prepend=0) >= 1).all() and (ends <= count).all() and (priors >= 1).all()
+    sound &= np.isin(codes, windows.clusters["label"]).all() and np.isin(columns, range(windows.level.shape[1])).all()
+    require(sound, "its landmarks do not fit the rest")
+    return landmarks

@@ -9,9 +9,9 @@ import numpy as np
 from agent.compiled import Floats
 from agent.jobs import Answer, FitForest, Job
 from agent.learn.forest_kernels import LEAF, Grown, Region, Trees, judge_forest, run_forest
-from agent.learn.model import ModelRecord, Rows, Verdicts
-from agent.learn.refit_kernels import DUE, FRESH, SURPRISES, new_schedule, note_answer, stored_schedule
-from agent.learn.stored import MOST_CLASSES, require, selected_columns, stored_array, stored_samples
+from agent.learn.model import ModelRecord, Rows, Verdicts, stored_samples
+from agent.learn.schedule_kernels import DUE, FRESH, SURPRISES, new_schedule, note_answer, stored_schedule
+from agent.stored import MOST_CLASSES, require, selected_columns, stored_array
 
 KIND = "forest"
 
@@ -116,8 +116,8 @@ class Forest:
         model._remember(values, labels)
         model._schedule = stored_schedule(record)
         trees = _checked_trees(record, model.n_features)
-        centres = stored_array(record, "centres", np.float64, trees.shares.shape[1], model.n_features)
-        model._install(trees, Region(centres, stored_array(record, "reach", np.float64, model.n_features)))
+        centres = stored_array(record.arrays, "centres", np.float64, trees.shares.shape[1], model.n_features)
+        model._install(trees, Region(centres, stored_array(record.arrays, "reach", np.float64, model.n_features)))
         return model
 
     def _install(self, trees: Trees, region: Region) -> None:
@@ -146,16 +146,16 @@ def _region_of(values: np.ndarray, labels: np.ndarray, n_classes: int) -> Region
 
 def _checked_trees(record: ModelRecord, n_features: int) -> Trees:
     """Refuses arrays with which a walk could leave them, or fail to reach a leaf."""
-    feature = stored_array(record, "feature", np.int32, None)
+    feature = stored_array(record.arrays, "feature", np.int32, None)
     nodes = len(feature)
     trees = Trees(
-        roots=stored_array(record, "roots", np.int32, None),
+        roots=stored_array(record.arrays, "roots", np.int32, None),
         feature=feature,
-        threshold=stored_array(record, "threshold", np.float64, nodes),
-        missing_left=stored_array(record, "missing_left", np.bool_, nodes),
-        left=stored_array(record, "left", np.int32, nodes),
-        right=stored_array(record, "right", np.int32, nodes),
-        shares=stored_array(record, "shares", np.float64, None, None),
+        threshold=stored_array(record.arrays, "threshold", np.float64, nodes),
+        missing_left=stored_array(record.arrays, "missing_left", np.bool_, nodes),
+        left=stored_array(record.arrays, "left", np.int32, nodes),
+        right=stored_array(record.arrays, "right", np.int32, nodes),
+        shares=stored_array(record.arrays, "shares", np.float64, None, None),
     )
     n_leaves, n_classes = trees.shares.shape
     require(len(trees.roots) <= _MOST_TREES and n_classes <= MOST_CLASSES, "it has too many trees or classes")

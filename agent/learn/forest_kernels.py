@@ -7,8 +7,8 @@ import numpy as np
 
 from agent.compiled import Flags, Floats, Floats2, Ints, Longs, helper, kernel
 from agent.learn.model import KNOWN, NAMED_SENSORS, NO_LABEL, NO_MODEL, NOVEL, TOO_FEW_SENSORS, Rows, Verdicts
-from agent.learn.refit_kernels import SURPRISES, falls_due, note_row
 from agent.learn.sample_kernels import has_values, is_surprise
+from agent.learn.schedule_kernels import SURPRISES, falls_due, note_row
 
 LEAF = -1
 FEWEST_LABELS = 10

@@ -8,6 +8,7 @@ import numpy as np
 
 from agent.compiled import Bytes, Flags, Floats, Floats2, Ints, Ints2
 from agent.jobs import Answer, Job
+from agent.stored import MOST_CLASSES, require, stored_array
 
 NO_LABEL = -1
 NAMED_SENSORS = 3
@@ -28,7 +29,7 @@ class Rows(NamedTuple):
 
     values: Floats2  # NaN is missing
     labels: Ints  # the model's class codes, counted from 0, or NO_LABEL
-    clock: Floats  # seconds since 1970 on the plant's wall clock, or NaN
+    times: Floats  # epoch seconds, or NaN
 
     @classmethod
     def unlabelled(cls, values: Floats2) -> Self:
@@ -63,6 +64,16 @@ class ModelRecord(msgspec.Struct, frozen=True):
     kind: str
     arrays: dict[str, np.ndarray]
     numbers: dict[str, float] = {}
+
+
+def stored_samples(record: ModelRecord) -> tuple[np.ndarray, np.ndarray]:
+    """The `values` and `labels` of the samples that a model remembers."""
+    values = stored_array(record.arrays, "values", np.float64, None, None)
+    labels = stored_array(record.arrays, "labels", np.int32, len(values))
+    require(0 < values.shape[1] <= 1 << 16, "it has no features, or too many")
+    require(not np.isinf(values).any(), "a sample is infinite")
+    require(((labels >= 0) & (labels < MOST_CLASSES)).all(), "a sample has no valid class")
+    return values, labels
 
 
 class Model(Protocol):

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from agent.compiled import Flags, Floats, Floats2, Ints, Longs, helper, kernel
 from agent.learn.model import KNOWN, NO_LABEL, NO_MODEL, TOO_FEW_SENSORS, Rows, Verdicts
-from agent.learn.refit_kernels import falls_due, note_row
 from agent.learn.sample_kernels import has_values, is_surprise
+from agent.learn.schedule_kernels import falls_due, note_row
 
 VOTE, C1, C2, C3 = range(4)  # certainty scores
 STORED, SCORED = range(2)  # how many entries each ring has ever taken

@@ -9,10 +9,10 @@ import numpy as np
 from agent.compiled import Floats
 from agent.config.learner import LearnerConfig
 from agent.jobs import Answer, FitThreshold, Job
-from agent.learn.model import ModelRecord, Rows, Verdicts
+from agent.learn.model import ModelRecord, Rows, Verdicts, stored_samples
 from agent.learn.paper_kernels import C1, C2, C3, SCORED, STORED, VOTE, Rule, Window, judge_window, run_window
-from agent.learn.refit_kernels import DUE, FRESH, new_schedule, note_answer, stored_schedule
-from agent.learn.stored import require, selected_columns, stored_array, stored_samples
+from agent.learn.schedule_kernels import DUE, FRESH, new_schedule, note_answer, stored_schedule
+from agent.stored import require, selected_columns, stored_array
 
 KIND = "paper"
 DEFAULT_WINDOW = 50
@@ -117,10 +117,10 @@ class PaperKnn:
 
     def _restore_tree(self, record: ModelRecord) -> None:
         window = self._window
-        scores = stored_array(record, "scores", np.float64, None)
+        scores = stored_array(record.arrays, "scores", np.float64, None)
         require(len(scores) <= _SCORES_KEPT and (np.abs(scores) <= 1).all(), "its certainty scores are out of range")
         window.scores[: len(scores)] = scores
-        window.was_right[: len(scores)] = stored_array(record, "was_right", np.bool_, len(scores))
+        window.was_right[: len(scores)] = stored_array(record.arrays, "was_right", np.bool_, len(scores))
         window.counts[SCORED] = len(scores)
         if self._fits_tree and "threshold" in record.numbers:
             labels_per_fit = record.numbers.get("labels_per_fit", 0)

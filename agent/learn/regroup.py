@@ -4,8 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agent.learn.small_stats import mean, median
-from agent.learn.state import COUNT, NEW_LABELLED, SHARE, SIZE, Clusters, Tuning, empty_clusters, kept
+from agent import tuning
+from agent.detect.cleaning import mean_of_seen, tamed
+from agent.detect.limits import median
+from agent.detect.metric_kernels import LARGEST_OFFSET
+from agent.learn.state import Windows, blank_windows
 
 _LEAST_TO_SPLIT = 12
 _LEAST_PART = 4
@@ -15,7 +18,7 @@ _WIDER = 2.5  # times the other clusters' variance in the same direction
 _FLAT, _TWO_PEAKS = 0.72, 0.87
 _MERGE_WIDTHS = 1.5
 _HARDLY_WIDER = 1.6
-_SPIKE_RANGES = 25
+_OWN = ("clusters", "centre", "travel", "window")  # a cluster's arrays that do not follow from the metric
 
 
 class Cloud(NamedTuple):
@@ -27,54 +30,43 @@ class Cloud(NamedTuple):
 
     @classmethod
     def of(cls, points: np.ndarray) -> "Cloud":
-        centred = points - (middle := mean(points))
+        centred = points - (middle := points.mean(axis=0))
         return cls(points, middle, centred.T @ centred)
 
 
-def with_cluster(clusters: Clusters, label: int, samples: np.ndarray, share: float) -> Clusters:
-    """The clusters and one more, around `samples`, which are relative to the origin."""
-    added = empty_clusters(1, *clusters.window.shape[1:])
-    added.label[0], added.stats[0, SHARE], added.stats[0, SIZE] = label, share, 1
-    _refill(added, 0, samples)
-    return Clusters(*(np.concatenate(pair) for pair in zip(clusters, added, strict=True)))
+def with_cluster(windows: Windows, label: int, samples: np.ndarray, share: float) -> Windows:
+    """With one more cluster, around `samples`, which are relative to the origin."""
+    added = blank_windows(1, *windows.window.shape[1:])
+    added.clusters[["label", "share", "size"]], added.centre[:] = (label, share, 1), np.nan
+    refill(added, 0, samples)
+    return windows._replace(**{name: np.concatenate([getattr(windows, name), getattr(added, name)]) for name in _OWN})
 
 
-def with_slots(clusters: Clusters, slots: int) -> Clusters:
-    """The clusters with windows of another length, which keep the newest samples."""
-    resized = clusters._replace(window=empty_clusters(len(clusters.label), slots, clusters.centre.shape[1]).window)
-    for c in range(len(clusters.label)):
-        _refill(resized, c, _samples(clusters, c))
-    return resized
+def without_clusters(windows: Windows, gone: np.ndarray | int) -> Windows:
+    return windows._replace(**{name: np.delete(getattr(windows, name), gone, 0) for name in _OWN})
 
 
-def _refill(clusters: Clusters, c: int, samples: np.ndarray) -> None:
-    samples = samples[-clusters.window.shape[1] :]
-    seen = (~np.isnan(samples)).sum(0)
-    clusters.centre[c] = np.where(seen > 0, np.nansum(samples, 0) / np.maximum(seen, 1), clusters.centre[c])
-    clusters.window[c] = 0
-    clusters.window[c, : len(samples)] = samples - clusters.centre[c]
-    clusters.stats[c, COUNT] = clusters.stats[c, NEW_LABELLED] = len(samples)  # so that its size is measured anew
+def refill(windows: Windows, c: int, samples: np.ndarray) -> None:
+    """Centre cluster c on the newest of these samples, and make them its window."""
+    samples = tamed(samples[-windows.window.shape[1] :].clip(-LARGEST_OFFSET, LARGEST_OFFSET))
+    np.copyto(windows.centre[c], centre := mean_of_seen(samples), where=centre == centre)
+    windows.window[c] = 0
+    windows.window[c, : len(samples)] = samples - windows.centre[c]
+    windows.clusters[["count", "new_labelled"]][c] = len(samples), len(samples)  # so that its size is measured anew
 
 
-def _samples(clusters: Clusters, c: int) -> np.ndarray:
-    return np.asarray(kept(clusters, c) + clusters.centre[c])
+def oldest_first(ring: np.ndarray, count: int) -> np.ndarray:
+    """The filled part of a ring into which `count` items have gone."""
+    return ring[:count] if count <= len(ring) else np.roll(ring, -count, axis=0)
 
 
-def _spikes(window: np.ndarray) -> np.ndarray:
-    """Samples with a value absurdly far from the rest, such as a logger's error code among the first labels."""
-    if len(window) < 5:
-        return np.zeros(len(window), bool)
-    ordered = np.sort(window, axis=0)
-    low, high = ordered[len(window) // 5], ordered[-1 - len(window) // 5]
-    ranges = _SPIKE_RANGES * max(40 / len(window), 1) ** 2  # a few samples can lie close by chance
-    reach = np.where(high > low, ranges * (high - low).astype(np.float64), np.inf)
-    spikes = ((window < low - reach) | (window > high + reach)).any(1)
-    return np.asarray(spikes & (np.count_nonzero(spikes) <= 0.2 * len(spikes)))
+def samples_of(windows: Windows, c: int) -> np.ndarray:
+    return np.asarray(oldest_first(windows.window[c], windows.clusters["count"][c]) + windows.centre[c])
 
 
-def _strays(clusters: Clusters, c: int, points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+def _strays(clusters: np.ndarray, c: int, points: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """The few samples that lie well inside another class and far from their own: wrong labels, most likely."""
-    others = clusters.label != clusters.label[c]
+    others = clusters["label"] != clusters["label"][c]
     gaps = centres[others] - centres[c]
     lengths = np.maximum(np.vecdot(gaps, gaps), 1e-12)
     along = points @ gaps.T / lengths  # 0 at this centre, 1 at the other
@@ -82,9 +74,9 @@ def _strays(clusters: Clusters, c: int, points: np.ndarray, centres: np.ndarray)
     if len(points) < _LEAST_TO_SPLIT or not nearer.any():
         return np.zeros(len(points), bool)
     to_others = np.vecdot(points, points)[:, None] + lengths * (1 - 2 * along)
-    room = clusters.stats[others, SIZE] * (np.sqrt(points.shape[1]) + 2) ** 2
-    along -= median(along)
-    strays = (nearer & (to_others < room) & (along > 4 * 1.48 * median(np.abs(along)))).any(1)
+    room = clusters["size"][others] * (np.sqrt(points.shape[1]) + 2) ** 2
+    along -= median(along.T)
+    strays = (nearer & (to_others < room) & (along > 4 * 1.48 * median(np.abs(along.T)))).any(1)
     return np.asarray(strays & (np.count_nonzero(strays) <= 0.25 * len(strays)))
 
 
@@ -114,7 +106,7 @@ def _halves(clouds: list[Cloud], c: int) -> np.ndarray | None:
     for _ in range(5):
         if min(side.sum(), (~side).sum()) < _LEAST_PART:
             return None
-        side = ((points - mean(points[side])) ** 2).sum(1) < ((points - mean(points[~side])) ** 2).sum(1)
+        side = ((points - points[side].mean(axis=0)) ** 2).sum(1) < ((points - points[~side].mean(axis=0)) ** 2).sum(1)
     return side if min(side.sum(), (~side).sum()) >= _LEAST_PART else None
 
 
@@ -131,28 +123,29 @@ def _one_group(clouds: list[Cloud], c: int, other: int, gap: np.ndarray, size: f
     return bool(together < _HARDLY_WIDER * _usual_variance(clouds, gap, c, other))
 
 
-def regroup(clusters: Clusters, clouds: list[Cloud], centres: np.ndarray, tuning: Tuning) -> Clusters | None:
-    """Make the changes that are due, or return None. Centres come on the axes, in noise widths."""
-    stats, labels = clusters.stats, clusters.label.tolist()
-    strays = [_strays(clusters, c, each.points, centres) | _spikes(kept(clusters, c)) for c, each in enumerate(clouds)]
-    if any(stray.any() for stray in strays):
-        for c, stray in enumerate(strays):
-            if stray.any():
-                _refill(clusters, c, _samples(clusters, c)[~stray])
-        return clusters
+def regroup(windows: Windows, clouds: list[Cloud], centres: np.ndarray) -> Windows | None:
+    """Make a change that is due, or return None. Centres come on the axes, in noise widths."""
+    clusters, labels = windows.clusters, windows.clusters["label"].tolist()
+    strays = {c: stray for c, each in enumerate(clouds) if (stray := _strays(clusters, c, each.points, centres)).any()}
+    for c, stray in strays.items():
+        refill(windows, c, samples_of(windows, c)[~stray])
+    if strays:
+        return windows
     for c, label in enumerate(labels):
         for other in range(c + 1, len(labels)):
-            if labels[other] == label and _one_group(clouds, c, other, centres[other] - centres[c], stats[c, SIZE]):
-                both = np.vstack([_samples(clusters, c), _samples(clusters, other)])
-                _refill(clusters, c, both[np.random.default_rng(0).permutation(len(both))])
-                stats[c, SHARE] += stats[other, SHARE]
-                return Clusters(*(np.delete(array, other, 0) for array in clusters))
-        may_split = labels.count(label) < tuning.clusters_per_class and len(clouds[c].points) >= _LEAST_TO_SPLIT
+            if labels[other] == label and _one_group(
+                clouds, c, other, centres[other] - centres[c], clusters["size"][c]
+            ):
+                both = np.vstack([samples_of(windows, c), samples_of(windows, other)])
+                refill(windows, c, both[np.random.default_rng(0).permutation(len(both))])
+                clusters["share"][c] += clusters["share"][other]
+                return without_clusters(windows, other)
+        may_split = labels.count(label) < tuning.CLUSTERS_PER_CLASS and len(clouds[c].points) >= _LEAST_TO_SPLIT
         if may_split and (side := _halves(clouds, c)) is not None:
-            samples, share = _samples(clusters, c), stats[c, SHARE]
-            _refill(clusters, c, samples[side])
-            stats[c, SHARE] = share * side.mean()
-            clusters = with_cluster(clusters, label, samples[~side], share * (~side).mean())
-            clusters.velocity[-1] = clusters.velocity[c]
-            return clusters
+            samples, share = samples_of(windows, c), clusters["share"][c]
+            refill(windows, c, samples[side])
+            clusters["share"][c] = share * side.mean()
+            windows = with_cluster(windows, label, samples[~side], share * (~side).mean())
+            windows.travel[-1] = windows.travel[c]
+            return windows
     return None

@@ -1,17 +1,16 @@
-"""The exact search for a sample's nearest neighbours, on the metric's axes."""
+"""The exact search for a sample's nearest neighbours, among the moving windows or the anchor's samples."""
 
 import numpy as np
 
-from agent.compiled import Floats2, Singles, helper
-from agent.learn.state import COUNT, Memory
+from agent.compiled import Floats, Floats2, Singles, Singles2, helper
+from agent.learn.state import Landmarks, Windows, Workspace
 
 _BLOCK = 64  # slots that are ruled out together
 
 
 @helper
-def _add_axes(memory: Memory, c: int, first: int, distances: Singles, worst: np.float32) -> bool:
-    """Add four axes' part to the distances to cluster c's samples. Return whether any is still under `worst`."""
-    window, offset = memory.on_axes.window[c], memory.work.offsets_on_axes[c]
+def _add_axes(window: Singles2, offset: Floats, first: int, distances: Singles, worst: np.float32) -> bool:
+    """Add four axes' part to the distances to a window's samples. Return whether any is still under `worst`."""
     last = len(offset) - 1
     # Past the last axis, that axis is read again with no weight. A condition would stop ARM from vectorising.
     i, j, k, m = first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
@@ -56,19 +55,51 @@ def _admit(nearest: Floats2, distances: Singles, label: int) -> None:
 
 
 @helper
-def find_neighbours(memory: Memory, likeliest: int) -> None:
+def _clear(nearest: Floats2) -> None:
+    for place in range(len(nearest)):
+        nearest[place, 0], nearest[place, 1] = np.inf, -1
+
+
+@helper
+def find_neighbours(windows: Windows, work: Workspace, likeliest: int) -> None:
     """Fill `work.neighbours`, nearest first. Places that stay empty get class -1.
 
     The likeliest cluster goes first, after which the first few axes rule most of the others out.
     """
-    clusters, nearest = memory.clusters, memory.work.neighbours
-    for place in range(len(nearest)):
-        nearest[place, 0], nearest[place, 1] = np.inf, -1
-    for turn in range(len(clusters.label)):
+    nearest = work.neighbours
+    _clear(nearest)
+    for turn in range(len(windows.clusters)):
         c = likeliest if turn == 0 else turn - (turn <= likeliest)
-        distances = memory.work.distances[: int(clusters.stats[c, COUNT])]
-        for first in range(0, memory.on_axes.window.shape[1], 4):
-            if not _add_axes(memory, c, first, distances, np.float32(nearest[-1, 0])):
+        distances = work.distances[: min(windows.clusters[c].count, windows.window.shape[1])]
+        for first in range(0, len(windows.axes), 4):
+            worst = np.float32(nearest[-1, 0])
+            if not _add_axes(windows.window_on_axes[c], windows.offsets_on_axes[c], first, distances, worst):
                 break
         else:
-            _admit(nearest, distances, clusters.label[c])
+            _admit(nearest, distances, windows.clusters[c].label)
+
+
+@helper
+def nearest_by_anchor(landmarks: Landmarks, work: Workspace, values: Floats) -> tuple[int, float]:
+    """The class whose k nearest labelled samples are nearest on average, and how clearly so, up to 1.
+
+    Far from all of them, the classes' distances are alike, and so it is unsure.
+    """
+    distances = work.distances[: landmarks.points.shape[1]]
+    distances[:] = 0
+    for row in range(len(landmarks.features)):
+        column, centre, weight = landmarks.features[row, 0], landmarks.features[row, 1], landmarks.features[row, 2]
+        at, points = np.float32(min(max((values[int(column)] - centre) * weight, -1e15), 1e15)), landmarks.points[row]
+        for slot in range(len(distances) if values[int(column)] == values[int(column)] else 0):
+            distances[slot] += (points[slot] - at) ** 2
+    best, most, total, start = 0, 0.0, 0.0, 0
+    for row in range(len(landmarks.classes)):
+        stop = int(landmarks.classes[row, 1])
+        _clear(work.neighbours)
+        _admit(work.neighbours, distances[start:stop], 0)
+        found, squares = min(len(work.neighbours), stop - start), 1e-6
+        for place in range(found):
+            squares += min(work.neighbours[place, 0], 1e36) / found
+        belief = (landmarks.classes[row, 2] / squares) ** 2
+        best, most, total, start = row if belief > most else best, max(belief, most), total + belief, stop
+    return int(landmarks.classes[best, 0]), most / total

@@ -1,226 +1,120 @@
-"""The adaptive k-NN's memory: the arrays that its kernels read and write.
+"""What the default model's kernels read and write.
 
-A class is one or a few clusters. A cluster's centre is stored relative to `origin`, and its window of samples
+A class is one or a few clusters. A cluster's centre is stored relative to the origin, and its window of samples
 relative to its centre, so that moving a cluster, or all of them, touches one vector and no sample.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from agent.compiled import Floats, Floats2, Ints, Longs, Singles, Singles2, Singles3
+from agent.compiled import Floats, Floats2, Singles, Singles2, Singles3, record_type
 
-MAX_RANK = 16
-LOGGED_DISTANCES = 128
-TAILS = 30  # degrees of freedom of a cluster's t-distribution
-LARGEST_OFFSET = 1e30  # windows are float32
+CLUSTER = record_type(
+    label=int,
+    count=int,  # samples ever put in the window
+    share=float,  # of the stream, lately
+    size=float,  # variance on the search axes
+    variance=float,  # the same as it counts in the vote
+    reach=float,  # variance in all, in noise widths and before any discount
+    new_labelled=int,  # samples since the last refit
+    new_unlabelled=int,
+    missed=float,  # recent labelled samples of its class that were far from every cluster
+    belief=float,  # scratch: in proportion to how likely the sample is to be its own
+)
 
+PROGRESS = record_type(
+    labels=int,
+    learned=int,
+    smooth=bool,  # consecutive samples are alike, so the anchor classifies and no self-label is kept
+    unfinished=float,  # see `Survey`
+    usual_class=float,  # the class of most samples, or -1
+    run_class=int,
+    run=int,  # samples in a row of that class
+    credit=float,  # towards keeping the next self-labelled sample
+    errors=float,  # share of the latest confident predictions of labelled samples that were wrong
+    confident=int,  # how many of those there have been
+    # The moving windows' refits:
+    kept=int,
+    young_since=int,  # `kept` when a cluster or feature was last added
+    refit_at=int,
+    # The detector's reference and its fits:
+    rows=int,
+    bar=float,  # the share of samples that it takes
+    unlearned=int,  # samples in a row
+    fit_in=int,  # samples
+    fit_interval=int,
+    fresh_labels=int,  # since the last fit
+    surprises=float,  # the recent ones of those that it did not expect
+    # Labelled samples that wait for the anchor, and what else the kernel leaves to Python:
+    pending=int,
+    self_labelled=bool,  # since the anchor last took some
+    unplaced=bool,  # the latest of them needs a cluster of its own
+    patience=int,
+    # From `agent.tuning`:
+    steady_run=int,
+    episode_share=float,
+    steady_rate=float,
+    spell_rate=float,
+    common_rate=float,
+    season_rate=float,
+    own_rate=float,
+    momentum=float,
+    caution=float,
+    vote_weight=float,
+    most_clusters=int,
+    clearly_new=float,
+)
 
-class Tuning(NamedTuple):
-    """The same for every stream. `benchmarks.ablation` switches mechanisms off through these."""
-
-    rank: float = 16.0  # directions of the metric that are weighted one by one
-    own_noise: bool = True  # scale each feature by its noise alone, not by all its variation
-    outlier_distance: float = 2.0  # times the usual squared distance; farther samples count as if they were there
-    clusters_per_class: float = 4.0
-    neighbours_vote: bool = True  # beside the clusters' own fit
-    common_rate: float = 0.03  # at first: the share of a sample's offset by which the whole model follows it
-    rate_step: float = 0.02  # how fast that rate adapts
-    common_momentum: float = 0.2
-    season_rate: float = 0.15  # extra following along the strongest directions
-    own_rate: float = 0.025  # the same for the sample's cluster alone
-    own_momentum: float = 0.3
-    few_features: float = 10.0  # with more, only that share of self-labelled samples is kept, and followed slower
-    repeat_share: float = 0.2  # of the usual squared gap between two samples, below which one repeats the other
-    safe_dependence: float = 0.12  # correlation of consecutive offsets, above which mistakes come in runs
-    steady_run: float = 12.0  # samples of the usual class in a row, after which small lasting changes are watched for
-
-
-# What a stream is doing: changing class, resting in its usual class, or in a long run of another.
-MIXED, STEADY, EPISODE = range(3)
-
-# Columns of Clusters.stats.
-(
-    COUNT,  # samples ever put in the window
-    SHARE,  # of the stream, lately
-    SIZE,  # variance on the search axes
-    REACH,  # variance in all, in noise widths and before any discount
-    REPEATS,  # share of its latest samples that repeated the one before
-    NEW_LABELLED,  # samples since the last refit
-    NEW_UNLABELLED,
-    LOGGED,  # distances ever logged
-    USUAL,  # squared distance of a typical sample
-    LIMIT,  # squared distance beyond which a sample is new; 0 until there is evidence
-    STEADY_LIMIT,  # the same while the stream is steady
-) = range(STATS := 11)
-
-# Entries of Tracker.tally.
-(
-    LEARNED,
-    LABELS,
-    ERROR,  # on labelled samples, lately
-    DEPENDENCE,  # correlation of consecutive labelled samples' offsets
-    UNTIL_REFIT,
-    YOUNG_SINCE,  # LEARNED when a cluster or feature was last added
-    COMMON_RATE,
-    RATE_NORM,
-    CREDIT,  # towards keeping the next self-labelled sample
-    RUN,
-    RUN_CLASS,
-    STRETCH,
-    STRETCH_LENGTH,  # samples learned in this episode
-    STEADY_RATE,
-    STEADY_COUNT,
-    USUAL_EXCESS,  # of the running mean of offsets over pure noise
-    SPREAD,  # relative spread of distances, on the fourth-root scale
-    SPELL,  # samples for which the running mean has been too far
-    CONTRADICTED,  # samples in a row that did not show the spell's change
-    SLACK,  # variance of the model's position, in noise variances, after time without tracking
-    LAST_CLOCK,
-    INTERVAL,  # the longest recent time between samples
-    MARKED_AT,  # LEARNED when Clusters.mark was set
-    DRIFT,  # noise widths per 100 samples
-) = range(TALLIES := 24)
+# Rows of `Windows.level`. The last two are scratch: the sample less the origin, and less its cluster's travel too.
+ORIGIN, SPEED, LEVELLED, RESIDUAL = range(4)
+# Rows of `Windows.vectors`: the strongest direction to measure along and to step along, and the sample's offset.
+SEASON, SEASON_STEP, OFFSET = range(3)
+PENDING_ROWS = 32
 
 
-class Clusters(NamedTuple):
-    """A row per cluster."""
+class Windows(NamedTuple):
+    """The moving windows. The arrays have a row per cluster, down to `axes`."""
 
-    label: Ints
-    stats: Floats2
-    centre: Floats2  # x features
-    velocity: Floats2
+    clusters: Annotated[np.ndarray, CLUSTER, 1]
+    centre: Floats2  # x features; NaN for one that has had no value
+    travel: Floats2  # how far it has moved by itself
     window: Singles3  # x slots x features; NaN where a sensor was missing
-    distances: Singles2  # a ring of squared distances, each measured before its sample was learned
-    mark: Floats2  # where the centre stood a while ago, or NaN
-
-
-class OnAxes(NamedTuple):
-    """The clusters on the metric's search axes."""
-
-    centre: Floats2
-    velocity: Floats2
-    window: Singles3  # clusters x axes x slots, so that the search reads memory in order
-    news: Floats2  # for each cluster, the recent offsets of the others' samples
-    previous: Floats  # the last labelled sample's offset
-
-
-class Metric(NamedTuple):
-    """A scale per feature plus a low-rank part."""
-
-    weight: Singles  # 1 / noise width; 0 for a feature that says nothing yet
-    directions: Singles2  # rank x features, weights included: where classes vary most
-    discount: Floats  # per direction, the share of a squared offset that does not count
-    seasons: Singles2  # the strongest directions, as steps in the features' own units
+    centre_on_axes: Floats2
+    window_on_axes: Singles3  # x axes x slots, so that the search reads memory in order
+    offsets_on_axes: Floats2  # scratch: the sample's
     axes: Singles2  # search axes x features
     axis_precision: Floats
+    level: Floats2
+    vectors: Singles2
 
 
-class Tracker(NamedTuple):
-    origin: Floats  # NaN for a feature that has never had a value
-    speed: Floats
-    lasting: Singles  # running mean of the latest offsets
-    tally: Floats
-
-
-class Gaps(NamedTuple):
-    """A row for each feature that the sample lacks."""
-
-    feature: Ints
-    directions: Floats2  # its column of Metric.directions, padded with zeros to MAX_RANK
-    pulls: Floats2  # the same, times Metric.discount
-    give: Floats  # its variance, given all other features
-
-
-class Scratch(NamedTuple):
-    """Working space for one sample. Nothing in it outlives the sample."""
-
-    gaps: Gaps
-    offset: Singles  # from the cluster last looked at, gaps filled
-    along: Floats  # that offset along Metric.directions
-    lasting_along: Floats  # the same for Tracker.lasting
-    unexplained: Singles  # per feature, in noise widths
-    offsets_on_axes: Floats2  # from each cluster
-    distances: Singles  # to each slot of one window
-    neighbours: Floats2  # k x (squared distance, class)
-    belief: Floats  # per cluster, in proportion to how likely the sample is to be its own
-    patience: Longs  # what was left of it when the kernel handed a row to Python
-
-
-class Memory(NamedTuple):
-    clusters: Clusters
-    on_axes: OnAxes
-    metric: Metric
-    tracker: Tracker
-    tuning: Tuning
-    variances: Floats  # of each cluster in the vote
-    features_in_use: int
-    unseen: Longs  # the features that had never had a value when this was assembled
-    work: Scratch
-
-
-def empty_clusters(count: int, slots: int, features: int) -> Clusters:
-    return Clusters(
-        label=np.zeros(count, np.int32),
-        stats=np.zeros((count, STATS)),
+def blank_windows(count: int, slots: int, features: int, axes: int = 1) -> Windows:
+    return Windows(
+        clusters=np.zeros(count, CLUSTER),
         centre=np.zeros((count, features)),
-        velocity=np.zeros((count, features)),
+        travel=np.zeros((count, features)),
         window=np.zeros((count, slots, features), np.float32),
-        distances=np.zeros((count, LOGGED_DISTANCES), np.float32),
-        mark=np.full((count, features), np.nan),
-    )
-
-
-def empty_on_axes(count: int, slots: int, axes: int) -> OnAxes:
-    centre, velocity, news = (np.zeros((count, axes)) for _ in range(3))
-    return OnAxes(centre, velocity, np.zeros((count, axes, slots), np.float32), news, np.zeros(axes))
-
-
-def blind_metric(features: int, rank: int = 0, seasons: int = 0, axes: int = 1) -> Metric:
-    return Metric(
-        weight=np.zeros(features, np.float32),
-        directions=np.zeros((rank, features), np.float32),
-        discount=np.zeros(rank),
-        seasons=np.zeros((seasons, features), np.float32),
+        centre_on_axes=np.zeros((count, axes)),
+        window_on_axes=np.zeros((count, axes, slots), np.float32),
+        offsets_on_axes=np.zeros((count, axes)),
         axes=np.zeros((axes, features), np.float32),
         axis_precision=np.ones(axes),
+        level=np.zeros((4, features)),
+        vectors=np.zeros((3, features), np.float32),
     )
 
 
-def empty_tracker(features: int) -> Tracker:
-    return Tracker(np.full(features, np.nan), np.zeros(features), np.zeros(features, np.float32), np.zeros(TALLIES))
+class Landmarks(NamedTuple):
+    """The anchor's samples as they are searched: class by class, on the features that tell classes apart."""
+
+    features: Floats2  # a row each: its column, centre and weight
+    points: Singles2  # those features x samples
+    classes: Floats2  # a row each: its code, the end of its samples, and what its squared distances are divided by
 
 
-def assemble(clusters: Clusters, on_axes: OnAxes, metric: Metric, tracker: Tracker, tuning: Tuning, k: int) -> Memory:
-    """Add the parts that are not stored."""
-    count, slots, features = clusters.window.shape
-    # Sizes count as they would on two axes. On many, the widest cluster would win every odd sample.
-    variances = clusters.stats[:, SIZE] ** min(2 / len(metric.axes), 1.0)
-    columns = features, MAX_RANK
-    work = Scratch(
-        gaps=Gaps(np.zeros(features, np.int32), np.zeros(columns), np.zeros(columns), np.zeros(features)),
-        offset=np.zeros(features, np.float32),
-        along=np.zeros(MAX_RANK),
-        lasting_along=np.zeros(MAX_RANK),
-        unexplained=np.zeros(features, np.float32),
-        offsets_on_axes=np.zeros_like(on_axes.centre),
-        distances=np.zeros(slots, np.float32),
-        neighbours=np.zeros((k, 2)),
-        belief=np.zeros(count),
-        patience=np.zeros(1, np.int64),
-    )
-    in_use = int(np.count_nonzero(metric.weight))
-    unseen = np.flatnonzero(np.isnan(tracker.origin))
-    return Memory(clusters, on_axes, metric, tracker, tuning, variances, in_use, unseen, work)
-
-
-def oldest_first(ring: np.ndarray, count: float) -> np.ndarray:
-    """The filled part of a ring into which `count` items have gone."""
-    if count <= len(ring):
-        return ring[: int(count)]
-    oldest = int(count) % len(ring)
-    return np.concatenate((ring[oldest:], ring[:oldest]))
-
-
-def kept(clusters: Clusters, c: int) -> np.ndarray:
-    return oldest_first(clusters.window[c], clusters.stats[c, COUNT])
+class Workspace(NamedTuple):
+    progress: Annotated[np.ndarray, PROGRESS, 1]  # one record
+    pending: Floats2  # labelled samples, each with its class in a last column
+    distances: Singles  # scratch: to the samples of one window or class
+    neighbours: Floats2  # scratch: k x (squared distance, class)

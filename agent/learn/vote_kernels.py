@@ -1,78 +1,104 @@
-"""How the clusters' own fit and the nearest neighbours settle on a class."""
+"""How the clusters' own fit and the nearest neighbours in their windows settle on a class."""
 
 import math
 
-from agent.compiled import helper
-from agent.learn.search_kernels import find_neighbours
-from agent.learn.state import SHARE, SIZE, TAILS, Memory
+import numpy as np
 
+from agent.compiled import helper
+from agent.detect.metric_kernels import fill_gaps, project, subtract
+from agent.detect.state import LEVERAGE, Charts
+from agent.learn.search_kernels import find_neighbours
+from agent.learn.state import LEVELLED, OFFSET, Windows, Workspace
+
+_TAILS = 30  # degrees of freedom of a cluster's t-distribution
 _SPARE_VOTE = 0.5
 _SPARE_SHARE = 0.02  # so that a class that has been absent can come back
 _UNSEEN_DOUBT = 1e-4  # the last published decimal of certainty
 
 
 @helper
-def _weigh_clusters(memory: Memory) -> int:
-    """Fill `work.belief` with each cluster's t-density, weighted by its share. Return the likeliest cluster."""
-    stats, belief, offsets = memory.clusters.stats, memory.work.belief, memory.work.offsets_on_axes
-    precision, least = memory.metric.axis_precision, math.inf
-    for c in range(len(belief)):
+def look_from(windows: Windows, charts: Charts, c: int) -> bool:
+    """Put the sample's offset from cluster c in `vectors[OFFSET]`. Return whether it had no gaps."""
+    values, offset = windows.level[LEVELLED], windows.vectors[OFFSET]
+    complete = subtract(values, windows.centre[c], offset)
+    if not complete:
+        fill_gaps(charts, values, offset, charts.along[LEVERAGE])
+    return complete
+
+
+@helper
+def _place(windows: Windows, charts: Charts) -> None:
+    """Fill `offsets_on_axes`. Each cluster fills the gaps in its own way."""
+    offsets, centres, complete = windows.offsets_on_axes, windows.centre_on_axes, False
+    for c in range(len(offsets)):
+        if complete:
+            for axis in range(offsets.shape[1]):
+                offsets[c, axis] = offsets[0, axis] + centres[0, axis] - centres[c, axis]
+        else:
+            complete = look_from(windows, charts, c) and c == 0
+            project(windows.axes, windows.vectors[OFFSET], offsets[c])
+
+
+@helper
+def _weigh_clusters(windows: Windows) -> int:
+    """Set each cluster's belief to its t-density, weighted by its share. Return the likeliest cluster."""
+    clusters, offsets, precision, least = windows.clusters, windows.offsets_on_axes, windows.axis_precision, math.inf
+    for c in range(len(clusters)):
         distance = 0.0
         for axis in range(len(precision)):
             distance += offsets[c, axis] ** 2 * precision[axis]
-        belief[c] = TAILS + (distance if distance < 1e100 else 1e100) / memory.variances[c]
-        least = min(least, belief[c])
+        clusters[c].belief = _TAILS + (distance if distance < 1e100 else 1e100) / clusters[c].variance
+        least = min(least, clusters[c].belief)
     best = 0
-    for c in range(len(belief)):
+    for c in range(len(clusters)):
+        cluster = clusters[c]
         # Relative to the closest cluster, so that a far sample's densities do not all round to zero.
-        fit = max(least / belief[c], 1e-4) ** (TAILS + len(precision))
-        volume = stats[c, SIZE] * stats[c, SIZE] if len(precision) > 1 else stats[c, SIZE]
-        belief[c] = math.sqrt(fit * (stats[c, SHARE] + _SPARE_SHARE) / volume)
-        best = c if belief[c] > belief[best] else best
+        fit = max(least / cluster.belief, 1e-4) ** (_TAILS + len(precision))
+        volume = cluster.size * cluster.size if len(precision) > 1 else cluster.size
+        cluster.belief = math.sqrt(fit * (cluster.share + _SPARE_SHARE) / volume)
+        best = c if cluster.belief > clusters[best].belief else best
     return best
 
 
 @helper
-def belief_in_class(memory: Memory, label: int) -> float:
-    """The class's share of `work.belief`."""
+def belief_in_class(clusters: np.ndarray, label: int) -> float:
     own = others = 0.0
-    for c, belief in enumerate(memory.work.belief):
-        own += belief if memory.clusters.label[c] == label else 0.0
-        others += 0.0 if memory.clusters.label[c] == label else belief
+    for c in range(len(clusters)):
+        own += clusters[c].belief if clusters[c].label == label else 0.0
+        others += 0.0 if clusters[c].label == label else clusters[c].belief
     return own / (own + others)
 
 
 @helper
-def best_cluster_of(memory: Memory, label: int) -> int:
+def best_cluster_of(clusters: np.ndarray, label: int) -> int:
     """-1 if the class has no cluster."""
-    belief, best = memory.work.belief, -1
-    for c in range(len(belief)):
-        if memory.clusters.label[c] == label and (best < 0 or belief[c] > belief[best]):
+    best = -1
+    for c in range(len(clusters)):
+        if clusters[c].label == label and (best < 0 or clusters[c].belief > clusters[best].belief):
             best = c
     return best
 
 
 @helper
-def best_cluster(memory: Memory) -> int:
-    """Fill `work.belief`, and return the likeliest cluster of the likeliest class."""
-    labels, belief, neighbours = memory.clusters.label, memory.work.belief, memory.work.neighbours
-    best = _weigh_clusters(memory)
-    if memory.tuning.neighbours_vote:
-        # The search is most of the work, so it is left out where no vote could show in the result.
-        sway = math.sqrt(1 + len(neighbours) / _SPARE_VOTE)
-        if (1 - belief_in_class(memory, labels[best])) * sway < _UNSEEN_DOUBT:
-            return best
-        find_neighbours(memory, best)
-        for c in range(len(labels)):
-            votes = _SPARE_VOTE
-            for place in range(len(neighbours)):
-                votes += neighbours[place, 1] == labels[c]
-            belief[c] *= math.sqrt(votes)
-    label = labels[best]
-    most = belief_in_class(memory, label)
-    if most < 0.5:
-        for other in labels:
-            share = belief_in_class(memory, other)
-            if share > most:
-                label, most = other, share
-    return best_cluster_of(memory, label)
+def nearest_by_windows(windows: Windows, charts: Charts, work: Workspace) -> tuple[int, float]:
+    """The likeliest class, and its share of the belief."""
+    _place(windows, charts)
+    clusters, neighbours = windows.clusters, work.neighbours
+    best = _weigh_clusters(windows)
+    label = clusters[best].label
+    most = belief_in_class(clusters, label)
+    # The search is most of the work, so it is left out where no vote could show in the result.
+    if (1 - most) * math.sqrt(1 + len(neighbours) / _SPARE_VOTE) < _UNSEEN_DOUBT:
+        return label, most
+    find_neighbours(windows, work, best)
+    for c in range(len(clusters)):
+        votes = _SPARE_VOTE
+        for place in range(len(neighbours)):
+            votes += neighbours[place, 1] == clusters[c].label
+        clusters[c].belief *= votes ** work.progress[0].vote_weight
+    most = belief_in_class(clusters, label)
+    for c in range(len(clusters) if most < 0.5 else 0):
+        share = belief_in_class(clusters, clusters[c].label)
+        if share > most:
+            label, most = clusters[c].label, share
+    return label, most

@@ -98,14 +98,14 @@ class NeedsLabels(SampleEvent, frozen=True, kw_only=True):
 
 
 class SensorSuspect(SampleEvent, frozen=True, kw_only=True):
-    """One sensor stepped or stuck while the rest agree with the model. It is left out until it recovers."""
+    """One sensor stepped or stuck while the rest agree with the model. It counts for `label` until it is retired."""
 
     sensor: Sensor
     fault: Annotated[Literal["stepped", "stuck"], Meta(description="What the sensor did.")]
 
 
 class SensorRecovered(SampleEvent, frozen=True, kw_only=True):
-    """A suspect sensor is in use again."""
+    """A suspect sensor agrees with the rest again."""
 
     sensor: Sensor
 

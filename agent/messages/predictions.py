@@ -72,8 +72,14 @@ class StreamSummary(msgspec.Struct, frozen=True, kw_only=True):
     alarm: Annotated[str | None, Meta(description="The alarm class that the stream is in.")] = None
     unknown: Annotated[bool, Meta(description="Whether a spell of `unknown` is under way.")] = False
     needs_labels: Annotated[bool, Meta(description="Whether no model fits.")] = False
+    learning_range: Annotated[
+        bool, Meta(description="Whether it has seen too little to know its range, and so keeps wide limits.")
+    ] = False
+    smooth: Annotated[
+        bool, Meta(description="Whether consecutive samples are alike, so that the classes keep to their labels.")
+    ] = False
     frozen: Annotated[bool, Meta(description="Whether self-labelling is switched off.")] = False
-    suspects: Annotated[tuple[str, ...], Meta(description="Sensors left out as stepped or stuck.")] = ()
+    suspects: Annotated[tuple[str, ...], Meta(description="Sensors that seem to have stepped or stuck.")] = ()
     pool_size: Annotated[int, Meta(description="Entries in the pool.")] = 0
     margin: Annotated[float | None, Meta(description="The gap between the closest classes, in noise widths.")] = None
     drift: Annotated[float | None, Meta(description="Drift per 100 samples, in noise widths.")] = None

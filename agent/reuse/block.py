@@ -9,7 +9,7 @@ import numpy as np
 
 class Block(msgspec.Struct, frozen=True):
     values: np.ndarray  # rows x features
-    clock: np.ndarray  # seconds on the plant's wall clock
+    times: np.ndarray
     labels: list[str | None]
     held: np.ndarray  # True where a row must not be self-labelled
 
@@ -17,7 +17,7 @@ class Block(msgspec.Struct, frozen=True):
         return len(self.labels)
 
     def pick(self, rows: Sequence[int] | np.ndarray) -> Self:
-        return type(self)(self.values[rows], self.clock[rows], [self.labels[row] for row in rows], self.held[rows])
+        return type(self)(self.values[rows], self.times[rows], [self.labels[row] for row in rows], self.held[rows])
 
     def latest_of(self, classes: Sequence[str], per_class: int) -> Self:
         """The latest rows of each of these classes, in time order."""
@@ -27,13 +27,22 @@ class Block(msgspec.Struct, frozen=True):
     def followed_by(self, later: Self) -> Self:
         return type(self)(
             np.concatenate([self.values, later.values]),
-            np.concatenate([self.clock, later.clock]),
+            np.concatenate([self.times, later.times]),
             self.labels + later.labels,
             np.concatenate([self.held, later.held]),
         )
 
     def with_values(self, values: np.ndarray) -> Self:
         return msgspec.structs.replace(self, values=values)
+
+
+def majority(block: int) -> int:
+    return block // 2 + 1
+
+
+def several(block: int) -> int:
+    """Enough new samples for a quiet look at the pool. Where modes overlap, most of a block never is new."""
+    return max(majority(block) // 2, 2)
 
 
 def columns_of(wanted: Sequence[str], present: Sequence[str]) -> list[int]:

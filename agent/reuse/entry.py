@@ -1,4 +1,4 @@
-"""A pool entry, and the model file that carries one between gateways."""
+"""A pool entry: one stored mode."""
 
 from collections.abc import Mapping
 from typing import Self
@@ -7,17 +7,12 @@ import msgspec
 import numpy as np
 
 from agent.config.stream import StreamConfig
-from agent.errors import StateError
-from agent.learn.stored import require
-from agent.messages.commands import MAX_MODEL_BYTES
-from agent.records import pack, unpack
 from agent.reuse.block import Block, by_name
 from agent.reuse.mode import Mode, ModeRecord
+from agent.stored import require
 
 IMPORTED = -1  # in place of the sample that an entry was born at
 
-_MAGIC = b"driftgate model\n"
-_FORMAT = 1
 _LONGEST_NAME = 256
 _YEAR_9999 = 2.5e11
 
@@ -59,7 +54,7 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
         records = []
         for record in self.records:
             mode = Mode.from_record(record, record.features, config)
-            mode.shift(np.array([offsets.get(name, 0.0) for name in record.features]))
+            mode.model.shift(np.array([offsets.get(name, 0.0) for name in record.features]))
             records.append(mode.record())
         sample = self.sample.with_values(self.sample.values + [offsets.get(name, 0.0) for name in self.features])
         return msgspec.structs.replace(self.with_records(records), sample=sample, meta_names=())
@@ -74,8 +69,8 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
         sample, width = self.sample, len(self.features)
         require(
             sample.values.shape == (len(sample), width)
-            and sample.clock.shape == sample.held.shape == (len(sample),)
-            and sample.values.dtype == sample.clock.dtype == self.meta_features.dtype == np.float64
+            and sample.times.shape == sample.held.shape == (len(sample),)
+            and sample.values.dtype == sample.times.dtype == self.meta_features.dtype == np.float64
             and sample.held.dtype == np.bool_
             and not np.isinf(sample.values).any()
             and set(sample.labels) <= set(self.taught.classes),
@@ -85,22 +80,3 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
         require(described, "its meta-features do not match its features")
         times = np.array([self.created, self.last_used])
         require(not ((times < -_YEAR_9999 / 10) | (times > _YEAR_9999)).any(), "a time is out of range")
-
-
-def as_file(entry: Entry) -> bytes:
-    return _MAGIC + bytes([_FORMAT]) + pack(entry)
-
-
-def from_file(data: bytes, config: StreamConfig) -> Entry:
-    """Raises StateError with the cause. The file holds only numbers and text, so reading it runs no code."""
-    if len(data) > MAX_MODEL_BYTES:
-        raise StateError(f"the file is larger than a model may be ({MAX_MODEL_BYTES >> 20} MiB)")
-    if not data.startswith(_MAGIC) or len(data) == len(_MAGIC):
-        raise StateError("this is not a driftgate model file")
-    if (found := data[len(_MAGIC)]) > _FORMAT:
-        raise StateError(f"the file has format {found}, from a newer driftgate; this one reads {_FORMAT}: upgrade it")
-    require(found == _FORMAT, "its format is 0")
-    entry = unpack(data[len(_MAGIC) + 1 :], Entry)
-    entry.check(config)
-    require(len(entry.sample), "it has learned nothing")
-    return entry

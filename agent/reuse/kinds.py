@@ -1,17 +1,15 @@
 """The kinds of model, and the little that differs between them outside the `Model` interface."""
 
-import warnings
-
 import msgspec
 import numpy as np
 
 from agent.config.stream import StreamConfig
+from agent.detect.cleaning import mean_of_seen
 from agent.errors import StateError
 from agent.learn.adaptive import AdaptiveKnn
 from agent.learn.forest import Forest
-from agent.learn.model import ModelRecord
+from agent.learn.model import ModelRecord, stored_samples
 from agent.learn.paper_knn import PaperKnn
-from agent.learn.stored import stored_samples
 
 AnyModel = AdaptiveKnn | PaperKnn | Forest
 
@@ -22,13 +20,17 @@ def configured_kind(config: StreamConfig) -> str:
     return "adaptive" if config.learner.method == "adaptive" else "paper"
 
 
+def kind_of(model: AnyModel) -> str:
+    return {Forest: "forest", PaperKnn: "paper", AdaptiveKnn: "adaptive"}[type(model)]
+
+
 def new_model(n_features: int, config: StreamConfig) -> AnyModel:
     match configured_kind(config):
         case "forest":
             return Forest(n_features, config.block)
         case "paper":
             return PaperKnn(n_features, config.learner)
-    return AdaptiveKnn(n_features, config.learner)
+    return AdaptiveKnn(n_features, config.learner, config.sensitivity)
 
 
 def load_model(record: ModelRecord, config: StreamConfig) -> AnyModel:
@@ -39,7 +41,7 @@ def load_model(record: ModelRecord, config: StreamConfig) -> AnyModel:
             method = "none" if config.learner.method == "adaptive" else config.learner.method
             return PaperKnn.from_record(record, msgspec.structs.replace(config.learner, method=method))
         case "adaptive":
-            return AdaptiveKnn.from_record(record, config.learner)
+            return AdaptiveKnn.from_record(record, config.learner, config.sensitivity)
     raise StateError(f"the model is of an unknown kind, {record.kind[:40]!r}")
 
 
@@ -50,7 +52,6 @@ def class_centres(model: AnyModel, n_classes: int) -> np.ndarray:
         centres[: model.n_classes] = model.centres()
         return centres
     values, labels = stored_samples(model.record())
-    with warnings.catch_warnings(action="ignore"):  # a feature with no values is rightly NaN
-        for label in np.unique(labels):
-            centres[label] = np.nanmean(values[labels == label], axis=0)
+    for label in np.unique(labels):
+        centres[label] = mean_of_seen(values[labels == label])
     return centres

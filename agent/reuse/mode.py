@@ -9,17 +9,55 @@ import msgspec
 import numpy as np
 
 from agent.config.stream import StreamConfig
+from agent.detect.cleaning import mean_of_seen
 from agent.jobs import Answer
+from agent.learn.adaptive import AdaptiveKnn
 from agent.learn.forest import Forest
 from agent.learn.model import KNOWN, NO_LABEL, NO_MODEL, ModelRecord, Rows, Verdicts
-from agent.learn.stored import require
 from agent.messages.commands import MAX_CLASSES, Metrics
 from agent.messages.predictions import UNKNOWN
-from agent.reuse.block import Block, by_name, columns_of
+from agent.reuse.block import Block, columns_of
 from agent.reuse.kinds import AnyModel, class_centres, load_model, new_model
-from agent.reuse.score_kernels import ASKED, COLUMNS, LABELLED, PREDICTED, RIGHT, add_scores
+from agent.stored import require
 
 ENDLESS = sys.maxsize  # as a model's patience
+
+
+class Scores(msgspec.Struct, frozen=True):
+    """How labelled samples were predicted, each before it was learned. Every array has a count for each class."""
+
+    labelled: np.ndarray
+    asked: np.ndarray  # leaves out each class's first label, and those that came before there was a model
+    predicted: np.ndarray
+    right: np.ndarray
+
+    @classmethod
+    def blank(cls) -> Self:
+        return cls(*(np.zeros(MAX_CLASSES, np.int64) for _ in range(4)))
+
+    def copy(self) -> Self:
+        return type(self)(*(counts.copy() for counts in msgspec.structs.astuple(self)))
+
+    def add(self, labels: np.ndarray, nearest: np.ndarray) -> None:
+        asked = (labels >= 0) & (nearest >= 0)
+        if not self.labelled[labels[labels >= 0]].all():
+            codes, first = np.unique(labels, return_index=True)
+            asked[first[self.labelled[codes] == 0]] = False
+        found = labels[labels >= 0], labels[asked], nearest[asked], labels[asked & (labels == nearest)]
+        for counts, codes in zip(msgspec.structs.astuple(self), found, strict=True):
+            counts += np.bincount(codes, minlength=MAX_CLASSES)
+
+    @property
+    def error_rate(self) -> float:
+        return float(1 - self.right.sum() / max(self.asked.sum(), 1))
+
+    @property
+    def metrics(self) -> Metrics | None:
+        asked, predicted, right = (counts[self.asked > 0] for counts in (self.asked, self.predicted, self.right))
+        if not len(asked):
+            return None
+        shares = right.sum() / asked.sum(), (right / np.maximum(predicted, 1)).mean(), (right / asked).mean()
+        return Metrics(*(round(float(share), 4) for share in shares))
 
 
 class ModeRecord(msgspec.Struct, frozen=True):
@@ -27,21 +65,11 @@ class ModeRecord(msgspec.Struct, frozen=True):
     features: tuple[str, ...]
     classes: tuple[str, ...]
     model: ModelRecord
-    scores: np.ndarray  # a row per class
-    anchor: np.ndarray  # the class centres when `travelled` was noted
-    travelled: np.ndarray  # per feature, the stream's drift up to then
+    scores: Scores
 
     @property
     def label_counts(self) -> dict[str, int]:
-        return dict(zip(self.classes, self.scores[:, LABELLED].astype(int).tolist(), strict=True))
-
-    @property
-    def metrics(self) -> Metrics | None:
-        asked, predicted, right = self.scores[self.scores[:, ASKED] > 0][:, [ASKED, PREDICTED, RIGHT]].T
-        if not len(asked):
-            return None
-        shares = right.sum() / asked.sum(), (right / np.maximum(predicted, 1)).mean(), (right / asked).mean()
-        return Metrics(*(round(float(share), 4) for share in shares))
+        return dict(zip(self.classes, self.scores.labelled.tolist(), strict=False))
 
 
 class Mode:
@@ -49,9 +77,7 @@ class Mode:
         self.name, self.features, self.model = name, features, model
         self.classes: tuple[str, ...] = ()
         self.codes: dict[str | None, int] = {None: NO_LABEL}
-        self.scores = np.zeros((0, COLUMNS))
-        self._anchor = np.empty((0, len(features)))
-        self._travelled = np.zeros(len(features))
+        self.scores = Scores.blank()
 
     @classmethod
     def blank(cls, name: str, features: tuple[str, ...], config: StreamConfig) -> Self:
@@ -60,44 +86,33 @@ class Mode:
     @classmethod
     def from_record(cls, record: ModeRecord, features: tuple[str, ...], config: StreamConfig) -> Self:
         """A copy that reads these features. Raises StateError if the record's parts do not fit together."""
-        mode = cls(record.name, record.features, load_model(record.model, config))
-        width, classes = len(record.features), record.classes
+        mode, classes = cls(record.name, record.features, load_model(record.model, config)), record.classes
+        width = len(record.features)
         require(mode.model.n_features == width == len(set(record.features)), "its features do not match its arrays")
         require(mode.model.n_classes <= len(classes) == len(set(classes)), "its classes do not match its arrays")
         require(len(classes) <= MAX_CLASSES and UNKNOWN not in classes, "its classes are not valid")
-        require(
-            record.scores.shape == (len(classes), COLUMNS)
-            and ((record.scores >= 0) & (record.scores < 2**53)).all()
-            and record.anchor.shape[1:] == record.travelled.shape == (width,)
-            and len(record.anchor) <= len(classes)
-            and record.scores.dtype == record.anchor.dtype == record.travelled.dtype == np.float64
-            and np.isfinite(record.travelled).all(),
-            "its counts do not match its classes and features",
-        )
+        for counts in msgspec.structs.astuple(record.scores):
+            sound = counts.shape == (MAX_CLASSES,) and counts.dtype == np.int64
+            require(sound and ((counts >= 0) & (counts < 2**53)).all(), "its counts do not match its classes")
         mode.classes, mode.scores = classes, record.scores.copy()
         mode.codes |= {name: code for code, name in enumerate(classes)}
-        mode._anchor, mode._travelled = record.anchor, record.travelled
         mode.select_features(features)
         return mode
 
     def record(self) -> ModeRecord:
-        model = self.model.record()
-        return ModeRecord(
-            self.name, self.features, self.classes, model, self.scores.copy(), self._anchor, self._travelled
-        )
+        return ModeRecord(self.name, self.features, self.classes, self.model.record(), self.scores.copy())
 
     def select_features(self, features: tuple[str, ...]) -> None:
         if features != self.features:
             self.model.select_features(columns_of(features, self.features))
-            self._anchor = by_name(self._anchor, self.features, features)
-            self._travelled = np.nan_to_num(by_name(self._travelled, self.features, features))
             self.features = features
+
+    # Classes
 
     def add_class(self, name: str) -> None:
         if len(self.classes) < MAX_CLASSES:
             self.codes[name] = len(self.classes)
             self.classes += (name,)
-            self.scores = np.vstack([self.scores, np.zeros(COLUMNS)])
 
     def encode(self, labels: Sequence[str | None]) -> np.ndarray:
         """A label that is not one of the classes counts as none."""
@@ -105,46 +120,62 @@ class Mode:
 
     @property
     def label_count(self) -> int:
-        return int(self.scores[:, LABELLED].sum())
+        return int(self.scores.labelled.sum())
 
     def labels_of(self, name: str) -> int:
-        return int(self.scores[self.codes[name], LABELLED]) if name in self.codes else 0
+        return int(self.scores.labelled[self.codes[name]]) if name in self.codes else 0
 
-    @property
-    def error_rate(self) -> float:
-        return float(1 - self.scores[:, RIGHT].sum() / max(self.scores[:, ASKED].sum(), 1))
-
-    @property
-    def is_ready(self) -> bool:
-        """Whether it has had enough labels to give any."""
-        if self.scores[:, ASKED].any():  # it has given one; this spares a command such as `pool list` the kernels
-            return True
-        probe = Block(np.full((1, len(self.features)), np.nan), np.full(1, np.nan), [None], np.ones(1, np.bool_))
-        return bool(self.judge(probe).status[0] != NO_MODEL)
-
-    def usual_class(self, alarms: Sequence[str]) -> str | None:
+    def resting_class(self, alarms: Sequence[str]) -> str | None:
         """The class that the plant rests in: `normal`, or else one with most of the labels that raise no alarm."""
         calm = {name: self.labels_of(name) for name in self.classes if name not in alarms}
         named = (name for name in calm if name.casefold() == "normal")
         return next(named, next((name for name in calm if 2 * calm[name] >= sum(calm.values())), None))
 
-    def judge(self, block: Block) -> Verdicts:
-        return self.model.judge(Rows(block.values, self.encode(block.labels), block.clock))
+    def centres(self) -> np.ndarray:
+        return class_centres(self.model, len(self.classes))
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether it has had enough labels to give any."""
+        if self.scores.asked.any():  # it has given one; this spares a command such as `pool list` the kernels
+            return True
+        return bool(self.judge(np.full((1, len(self.features)), np.nan)).status[0] != NO_MODEL)
+
+    @property
+    def is_smooth(self) -> bool:
+        return isinstance(self.model, AdaptiveKnn) and self.model.is_smooth
+
+    # Samples
+
+    def judge(self, values: np.ndarray) -> Verdicts:
+        return self.model.judge(Rows.unlabelled(np.ascontiguousarray(values)))
+
+    def hides_a_change(self, values: np.ndarray, nearest: np.ndarray, alarms: Sequence[str]) -> bool:
+        """Whether samples that it would all give the all-clear share an offset, as a small leak gives them."""
+        code = self.codes[self.resting_class(alarms)]
+        if not isinstance(self.model, AdaptiveKnn) or (nearest != code).any():
+            return False
+        return self.model.misfit_of_mean(values, code) > 1
+
+    def run(self, rows: Rows, out: Verdicts, start: int, stop: int, patience: int, labelled: bool) -> int:
+        """`Model.run`, with the score kept. Live and past samples alike go through here."""
+        done = self.model.run(rows, out, start, stop, patience)
+        if labelled:
+            self.scores.add(rows.labels[start:done], out.nearest[start:done])
+        return done
 
     def teach(self, block: Block) -> Verdicts:
         """Run over past samples. A forest is fitted once afterwards, so that the worker is not needed meanwhile."""
         for name in dict.fromkeys(block.labels):
             if name is not None and name not in self.codes:
                 self.add_class(name)
-        rows, out = Rows(block.values, self.encode(block.labels), block.clock), Verdicts.blank(len(block))
-        done = 0
+        rows, out, done = Rows(block.values, self.encode(block.labels), block.times), Verdicts.blank(len(block)), 0
         for stop in (*(np.flatnonzero(np.diff(block.held)) + 1).tolist(), len(block)):
             while done < stop:
                 if self.model.job is not None:
                     self.model.answer(Answer(error="put off"))
                 self.model.self_labelling = not block.held[done]
-                done = self.model.run(rows, out, done, stop, ENDLESS)
-        add_scores(rows.labels, out.nearest, 0, len(block), self.scores)
+                done = self.run(rows, out, done, stop, ENDLESS, labelled=True)
         return out
 
     def fit_now(self) -> None:
@@ -152,46 +183,32 @@ class Mode:
         if isinstance(self.model, Forest):
             self.model.request_fit()
 
-    def centres(self) -> np.ndarray:
-        return class_centres(self.model, len(self.classes))
+    # Drift, which one mode after another follows and hands on
 
-    def travel(self) -> np.ndarray:
-        """How far each sensor has drifted since commissioning, as followed by one mode after another."""
-        if not len(self._anchor):
-            return self._travelled
-        codes = np.arange(len(self._anchor))
-        return self._travel_of(self.centres()[codes], codes, self.scores[codes, LABELLED])
+    def drift(self) -> np.ndarray:
+        return self.model.drift() if isinstance(self.model, AdaptiveKnn) else np.zeros(len(self.features))
 
-    def travel_by(self, recent: Block) -> list[np.ndarray]:
-        """The same by the classes seen lately, as an absent one may lag: by their centres, and by the samples."""
+    def drift_by(self, recent: np.ndarray) -> np.ndarray:
+        """The same, with the lag that these samples show."""
         verdicts = self.judge(recent)
-        rows = (verdicts.status == KNOWN) & (verdicts.nearest < len(self._anchor))
-        codes, weights = verdicts.nearest[rows], np.ones(rows.sum())
-        if not len(codes):
-            return [self.travel()]
-        return [self._travel_of(places, codes, weights) for places in (self.centres()[codes], recent.values[rows])]
+        known = verdicts.status == KNOWN
+        if not known.any() or self.is_smooth or not isinstance(self.model, AdaptiveKnn):
+            return self.drift()
+        return np.asarray(
+            self.drift() + np.nan_to_num(mean_of_seen(recent[known] - self.centres()[verdicts.nearest[known]]))
+        )
 
-    def _travel_of(self, places: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        moves = places - self._anchor[codes]
-        total = weights @ np.isfinite(moves)
-        return np.asarray(self._travelled + _finite(weights @ _finite(moves) / np.maximum(total, 1)))
+    def follow(self, drift: np.ndarray) -> None:
+        """Move every class to where that much drift has taken it."""
+        if isinstance(self.model, AdaptiveKnn):
+            self.model.follow(drift - self.model.drift())
 
-    def take_over(self, travel: np.ndarray) -> None:
-        """Count drift on from `travel`, and from where the classes are now."""
-        self._travelled, self._anchor = travel, self.centres()
+    def doubt_level(self, step: np.ndarray, unfollowed: int) -> None:
+        if isinstance(self.model, AdaptiveKnn):
+            self.model.doubt_level(step, unfollowed)
 
-    def anchor_at(self, first: Block) -> None:
-        """Count drift from the mode's first samples instead: a young model's classes move as they settle."""
-        self._anchor = self.centres()
-        self._anchor = self._anchor + self.travel_by(first)[-1] - self._travelled
-
-    def shift(self, offset: np.ndarray, *, drift: bool = False) -> None:
-        """Move every class."""
-        offset = _finite(offset)
-        self.model.shift(offset)
-        if not drift:
-            self._anchor = self._anchor + offset
-
-
-def _finite(values: np.ndarray) -> np.ndarray:
-    return np.where(np.isfinite(values), values, 0.0)
+    def take_over(self, drift: np.ndarray) -> None:
+        """Count on from that much drift, with the classes staying where they are."""
+        before = self.drift()
+        self.follow(drift)
+        self.model.shift(before - self.drift())

@@ -1,4 +1,4 @@
-"""Which stored model, if any, suits a block: meta-features make a shortlist, and the fit decides."""
+"""Which stored model, if any, suits a block: meta-features make a shortlist, and one test of fit decides."""
 
 import math
 from collections.abc import Sequence
@@ -6,8 +6,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from agent import tuning
 from agent.config.stream import StreamConfig
-from agent.learn.model import KNOWN, NO_LABEL
+from agent.learn.model import KNOWN, NO_LABEL, Verdicts
 from agent.reuse.block import Block
 from agent.reuse.entry import Entry
 from agent.reuse.mode import Mode, ModeRecord
@@ -15,10 +16,6 @@ from agent.reuse.mode import Mode, ModeRecord
 SHORTLIST = 8
 
 _LEAST_SHARE = 0.8
-_CLEAR_MARGIN = 1.3  # times the candidate's misfit, which the model in use must exceed
-# The misfit up to which a miss is put down to drift. The likelier that is to hide a fault, the lower it is.
-_NEAR_ALL_USUAL, _NEAR_MIXED, _NEAR_NO_USUAL = 1.1, 1.3, 1.7
-_FAR_OFF, _TIMES_WORSE = 2.8, 2.0  # the model in use must then have that misfit, or so many times the candidate's
 _WORST_MISFIT = 3.0  # so that one spike cannot outweigh the rest of a block
 
 
@@ -27,8 +24,8 @@ class Fit(NamedTuple):
     misfit: float
 
     @classmethod
-    def of(cls, mode: Mode, block: Block, offset: np.ndarray | float = 0.0) -> Self:
-        verdicts, codes = mode.judge(block.with_values(block.values - offset)), mode.encode(block.labels)
+    def of(cls, mode: Mode, block: Block, verdicts: Verdicts | None = None) -> Self:
+        verdicts, codes = verdicts or mode.judge(block.values), mode.encode(block.labels)
         good = (verdicts.status == KNOWN) & ((codes == NO_LABEL) | (codes == verdicts.nearest))
         return cls(float(good.mean()), float(np.minimum(verdicts.misfit, _WORST_MISFIT).mean()))
 
@@ -42,14 +39,6 @@ class Candidate(NamedTuple):
 class Match(NamedTuple):
     mode: Mode  # a copy, so that the entry cannot be spoiled
     distance: float
-
-
-class _Try(NamedTuple):
-    fit: Fit
-    candidate: Candidate
-    record: ModeRecord
-    mode: Mode
-    offset: np.ndarray
 
 
 def shortlist(entries: Sequence[Entry], distances: np.ndarray, derived: float, limit: float | None) -> list[Candidate]:
@@ -70,64 +59,51 @@ class Fitter:
 
     def __init__(self, config: StreamConfig) -> None:
         self._config = config
-        self._loaded: dict[int, tuple[ModeRecord, Mode, np.ndarray]] = {}
+        self._loaded: dict[int, tuple[ModeRecord, Mode]] = {}
 
     def forget(self) -> None:
         self._loaded.clear()
 
     def best(
-        self, candidates: Sequence[Candidate], block: Block, current: Mode, travels: list[np.ndarray], *, sudden: bool
+        self,
+        candidates: Sequence[Candidate],
+        block: Block,
+        features: tuple[str, ...],
+        drifts: Sequence[np.ndarray],
+        unfollowed: int,
     ) -> Match | None:
-        """The candidate that fits best, if it fits, and clearly better than the current model.
+        """The candidate under which the block is least new, of those that leave nothing of it unexplained.
 
-        Each of its stored states is tried as it is, and moved to each estimate of the stream's drift in `travels`.
-        `sudden` says that all was well until a moment ago.
+        Each of its stored states is tried as it is, and moved to each of these estimates of the stream's drift.
+        None of those is exact, least of all after so many `unfollowed` samples, so its level is held in doubt.
         """
-        labelled = any(label is not None for label in block.labels)
-        ours, tries = Fit.of(current, block), []
+        tries = []
         for candidate in candidates:
             for record in candidate.entry.records:
-                mode, travelled = self._load(record, current.features)
-                offsets = (travel - travelled for travel in (travelled, *travels))
-                tries += [_Try(Fit.of(mode, block, offset), candidate, record, mode, offset) for offset in offsets]
-
-        def passes(one: _Try) -> bool:
-            clearly_better = one.fit.misfit * _CLEAR_MARGIN < ours.misfit or (labelled and ours.share <= 0.5)
-            return one.fit.share >= (_LEAST_SHARE if one.candidate.near else 1.0) and clearly_better
-
-        tries.sort(key=lambda one: (-one.fit.share * labelled, one.fit.misfit))
-        found = next(filter(passes, tries), None)
-        if found is None and ours.misfit >= min(_FAR_OFF, _TIMES_WORSE * tries[0].fit.misfit):
-            found = next(filter(passes, self._met_halfway(tries[0], block, sudden=sudden)), None)
-        if found is None:
+                mode = self._load(record, features)
+                steps = [tuning.CARRIED_DRIFT * (drift - mode.drift()) for drift in drifts]
+                for step in np.zeros(len(features)), *steps:
+                    mode.doubt_level(steps[0], unfollowed)
+                    verdicts = mode.judge(values := block.values - step)
+                    if (fit := Fit.of(mode, block, verdicts)).share < (_LEAST_SHARE if candidate.near else 1.0):
+                        continue
+                    # Late in a spell, what went wrong first may still be there.
+                    mode.doubt_level(tuning.ALL_CLEAR_DOUBT * (unfollowed <= self._config.block) * steps[0], 0)
+                    if not mode.hides_a_change(values, verdicts.nearest, self._config.alarm):
+                        tries.append((fit, record, step, steps[0], candidate.distance))
+        if not tries:
             return None
-        mode = Mode.from_record(found.record, current.features, self._config)
-        mode.shift(found.offset, drift=True)
-        return Match(mode, found.candidate.distance)
+        labelled = any(block.labels)
+        _, record, step, guess, distance = min(tries, key=lambda one: (-one[0].share * labelled, one[0].misfit))
+        mode = Mode.from_record(record, features, self._config)
+        mode.follow(mode.drift() + step)
+        mode.doubt_level(guess, unfollowed)
+        return Match(mode, distance)
 
-    def _met_halfway(self, one: _Try, block: Block, *, sudden: bool) -> list[_Try]:
-        """Drift that is carried over from other modes is never exact, so a near miss may close half of its gap.
-
-        A small lasting fault looks like a whole block that just misses the usual class, above all during a spell.
-        """
-        nearest = one.mode.judge(block.with_values(block.values - one.offset)).nearest
-        usual = one.mode.usual_class(self._config.alarm)
-        if usual is None:
-            near = _NEAR_NO_USUAL
-        elif (nearest != one.mode.codes[usual]).any():
-            near = _NEAR_MIXED
-        else:
-            near = _NEAR_ALL_USUAL if sudden else 0.0
-        if one.fit.misfit > near:
-            return []
-        gaps = np.ma.masked_invalid(block.values - one.offset - one.mode.centres()[nearest])
-        offset = one.offset + gaps.mean(axis=0).filled(0.0) / 2
-        return [one._replace(fit=Fit.of(one.mode, block, offset), offset=offset)]
-
-    def _load(self, record: ModeRecord, features: tuple[str, ...]) -> tuple[Mode, np.ndarray]:
+    def _load(self, record: ModeRecord, features: tuple[str, ...]) -> Mode:
         if id(record) not in self._loaded or self._loaded[id(record)][1].features != features:
             if len(self._loaded) >= 4 * SHORTLIST:
                 self.forget()
-            mode = Mode.from_record(record, features, self._config)
-            self._loaded[id(record)] = record, mode, mode.travel()  # holding the record keeps its id its own
-        return self._loaded[id(record)][1:]
+            # Holding the record keeps its id its own.
+            self._loaded[id(record)] = record, Mode.from_record(record, features, self._config)
+        return self._loaded[id(record)][1]

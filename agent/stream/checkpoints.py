@@ -8,15 +8,15 @@ import msgspec
 from agent.config.stream import StreamConfig
 from agent.errors import StateError
 from agent.records import pack, unpack
-from agent.reuse.drift import Watch
 from agent.reuse.entry import Entry
 from agent.reuse.mode import Mode, ModeRecord
-from agent.stream.core import Core
+from agent.stream import migrate, modes
 from agent.stream.history import History, Page
 from agent.stream.ledger import FORMAT, Ledger
 from agent.stream.reconfiguring import drop_plans, follow_config
 from agent.stream.snapshots import Snapshot, Snapshots
-from agent.stream.spells import nothing_told
+from agent.stream.state import StreamState
+from agent.stream.teller import nothing_told
 
 T = TypeVar("T")
 
@@ -27,14 +27,14 @@ class _Version(msgspec.Struct):
     format: int
 
 
-def parts_of(core: Core) -> dict[str, bytes]:
-    core.ledger.seq, core.ledger.without_model = core.history.end, core.mode is None
+def parts_of(state: StreamState) -> dict[str, bytes]:
+    state.ledger.seq, state.ledger.without_model = state.history.end, state.mode is None
     return {
-        _LEDGER: pack(core.ledger),
-        **({_MODEL: pack(core.mode.record())} if core.mode else {}),
-        **{f"{_HISTORY}{page.first}": pack(page) for page in core.history.pages()},
-        **{f"{_SNAPSHOT}{seq}": data for seq, data in core.snapshots.packed().items()},
-        **{f"{_POOL}{name}": data for name, data in core.pool.packed.items()},
+        _LEDGER: pack(state.ledger),
+        **({_MODEL: pack(state.mode.record())} if state.mode else {}),
+        **{f"{_HISTORY}{page.first}": pack(page) for page in state.history.pages()},
+        **{f"{_SNAPSHOT}{seq}": data for seq, data in state.snapshots.packed().items()},
+        **{f"{_POOL}{name}": data for name, data in state.pool.packed.items()},
     }
 
 
@@ -59,17 +59,19 @@ class _Reader:
         return found
 
 
-def restore(config: StreamConfig, parts: Mapping[str, bytes]) -> tuple[Core, list[str], list[str]]:
+def restore(config: StreamConfig, parts: Mapping[str, bytes]) -> tuple[StreamState, list[str], list[str]]:
     """The stream's memory, notices for the log, and the names of the damaged parts."""
 
     def check(record: ModeRecord | None) -> None:
         if record is not None:
             Mode.from_record(record, record.features, config)
 
-    reader = _Reader(parts)
     version = _Reader(parts).read(_LEDGER, _Version).get(_LEDGER)
     if version is not None and version.format > FORMAT:
         raise StateError(f"the stream's state has format {version.format}, from a newer driftgate: upgrade this one")
+    if version is None or version.format < FORMAT:
+        parts = migrate.parts(parts, config)
+    reader = _Reader(parts)
     ledger = reader.read(_LEDGER, Ledger).get(_LEDGER)
     record = reader.read(_MODEL, ModeRecord, check).get(_MODEL)
     pages = list(reader.read(_HISTORY, Page).values())
@@ -83,41 +85,41 @@ def restore(config: StreamConfig, parts: Mapping[str, bytes]) -> tuple[Core, lis
         if last is not None:
             reader.notices.append(f"goes on from sample {ledger.seq}; repeat any `freeze`, `retire` or `rezero`")
 
-    core = Core(config, ledger)
-    core.history = History.from_pages(pages, ledger.seq, core.reach, len(ledger.features))
-    core.snapshots = Snapshots({snapshot.seq: parts[name] for name, snapshot in snapshots.items()})
-    core.snapshots.forget(before=core.history.first, after=ledger.seq)
+    state = StreamState(config, ledger)
+    state.history = History.from_pages(pages, ledger.seq, state.reach, len(ledger.features))
+    state.snapshots = Snapshots({snapshot.seq: parts[name] for name, snapshot in snapshots.items()})
+    state.snapshots.forget(before=state.history.first, after=ledger.seq)
     for name, entry in entries.items():
-        core.pool.put(entry, parts[name])
-    is_lost = record is None and not ledger.without_model and bool(len(core.pool) or ledger.course.modes_made)
+        state.pool.put(entry, parts[name])
+    is_lost = record is None and not ledger.without_model and bool(len(state.pool) or ledger.course.modes_made)
     if record is not None:
-        core.mode = core.load(record)
+        state.mode = state.load(record)
     elif is_lost:
-        reader.notices.append(_replace_model(core))
-    if reader.damaged or (is_lost and core.mode is None):
-        drop_plans(core)
-    reader.notices += follow_config(core)
-    if not core.snapshots:
-        core.take_snapshot()
-    return core, reader.notices, reader.damaged
+        reader.notices.append(_replace_model(state))
+    if reader.damaged or (is_lost and state.mode is None):
+        drop_plans(state)
+    reader.notices += follow_config(state)
+    if not state.snapshots:
+        state.take_snapshot()
+    return state, reader.notices, reader.damaged
 
 
 def _new_ledger(config: StreamConfig, record: ModeRecord | None, seq: int) -> Ledger:
     features = record.features if record else ()
     ledger = Ledger(seq=seq, period=config.duration("aggregate"), features=features, told=nothing_told(len(features)))
-    ledger.course.watch, ledger.course.labels_stored = Watch(seq), seq
+    ledger.course.since = ledger.course.labels_stored = seq
     return ledger
 
 
-def _replace_model(core: Core) -> str:
-    snapshot = core.snapshots.latest_by(core.history.end)
+def _replace_model(state: StreamState) -> str:
+    snapshot = state.snapshots.latest_by(state.history.end)
     if snapshot is not None and snapshot.mode is not None:
-        core.mode = core.load(snapshot.mode)
-        core.mode.teach(core.past(snapshot.seq))
-        core.mode.fit_now()
-        return f"rebuilt the model {core.mode.name} from an earlier copy and the samples since"
-    if not len(core.pool):
+        state.mode = state.load(snapshot.mode)
+        state.mode.teach(state.past(snapshot.seq))
+        state.mode.fit_now()
+        return f"rebuilt the model {state.mode.name} from an earlier copy and the samples since"
+    if not len(state.pool):
         return "has no model left, and needs labels"
-    core.use(core.load(max(core.pool, key=lambda entry: entry.used).records[0]), core.history.end)
-    assert core.mode is not None
-    return f"took the model {core.mode.name} from the pool"
+    modes.use(state, state.load(max(state.pool, key=lambda entry: entry.used).records[0]), state.history.end)
+    assert state.mode is not None
+    return f"took the model {state.mode.name} from the pool"

@@ -1,41 +1,31 @@
 """What a stream remembers beside its models and its history."""
 
-import sys
-
 import msgspec
 
 from agent.messages.commands import PoolShow, Response
-from agent.reuse.drift import Watch
 from agent.stream.history import Batch
 from agent.stream.outputs import Predictions
-from agent.stream.spells import Told, nothing_told
+from agent.stream.phases import NEVER, Phase, Tracking, due
+from agent.stream.teller import Told, nothing_told
 
-FORMAT = 1
-NEVER = sys.maxsize  # as a sample's number
-
-
-class Masked(msgspec.Struct):
-    """A sensor that the model does without."""
-
-    since: int
-    stuck: bool
+FORMAT = 2
 
 
-class Course(msgspec.Struct):
+class Course(msgspec.Struct, kw_only=True):
     """What follows from the samples, beside the model. Going back over them starts from an earlier one."""
 
-    watch: Watch
+    phase: Phase = Tracking()
+    since: int = 0  # when the mode was taken into use
+    grown: int = 0  # when it last got a new class
     modes_made: int = 0
     unannounced: bool = False  # the mode is a first one, and `model_trained` has not been sent
     carried: bool = False  # the mode's classes came from the previous one, and have not been checked yet
     labels_stored: int = 0  # the sample up to which the mode's entry has the labelled ones
-    masked: dict[str, Masked] = {}
-    sensors_at: int | None = None  # when to look for a lone sensor at fault, or for its recovery
+    store_at: int = NEVER  # when it gets the later ones
 
     @property
     def due(self) -> int:
-        """The sample before which the policy must act."""
-        return min(self.watch.look_at or NEVER, self.watch.store_at or NEVER, self.sensors_at or NEVER)
+        return min(due(self.phase), self.store_at)
 
 
 class Revision(msgspec.Struct, frozen=True):
@@ -63,12 +53,11 @@ class Ledger(msgspec.Struct, kw_only=True):
     frozen: bool = False
     without_model: bool = False  # so that a missing model is not taken for damage
     labels_ignored: int = 0
-    course: Course = msgspec.field(default_factory=lambda: Course(Watch(0)))
+    course: Course = msgspec.field(default_factory=Course)
     told: Told = msgspec.field(default_factory=lambda: nothing_told(0))
     answered: list[Response] = []
     # While the stream waits for the worker:
     to_describe: list[str] = []  # entries
-    searching: bool = False
     showing: PoolShow | None = None
     batch: Batch | None = None
     line: list[Predictions] = []

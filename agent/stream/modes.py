@@ -1,86 +1,146 @@
 """The life of the mode in use: starting it, storing its labels, and leaving it."""
 
-import numpy as np
+import msgspec
 
 from agent.messages import events
-from agent.reuse.block import Block
-from agent.reuse.drift import RELIABLE, majority, offset_of
-from agent.reuse.kinds import configured_kind
-from agent.reuse.mode import Mode
-from agent.stream.core import Core
+from agent.reuse.block import Block, majority
+from agent.reuse.entry import Entry
+from agent.reuse.evidence import RELIABLE, offset_of
+from agent.reuse.kinds import configured_kind, kind_of
+from agent.reuse.mode import Mode, Scores
+from agent.stream.phases import NEVER, Searching, Settled, Trial
+from agent.stream.state import StreamState
 
 _LONGEST_UNSTORED = 8  # strides of the history
+_SAMPLES_PER_CLASS = 50  # labelled ones that an entry keeps
 
 
-def start(core: Core, onset: int, labelled: Block) -> None:
+def next_name(state: StreamState) -> str:
+    course = state.ledger.course
+    course.modes_made += 1
+    name = f"mode-{course.modes_made}"
+    return next_name(state) if state.pool.get(name) else name
+
+
+def use(state: StreamState, mode: Mode, since: int, *, first: bool = False) -> None:
+    course = state.ledger.course
+    state.mode, course.since, course.labels_stored, course.store_at = mode, since, since, NEVER
+    course.carried, course.unannounced = False, first
+    state.note(Settled())
+    mode.fit_now()
+    state.snapshots.forget(after=since)
+    state.take_snapshot()
+
+
+def start(state: StreamState, onset: int, labelled: Block) -> None:
     """Start a mode at that sample. The old classes are carried over, moved as far as the labelled ones moved."""
-    mode = leave(core, onset)
-    previous, travel = mode.name, mode.travel_by(core.past(onset - core.block, onset))[-1]
-    if carried := mode.record().model.kind == configured_kind(core.config):
-        mode.shift(offset_of(mode, labelled, core.config.alarm))
-        mode.name, mode.scores = core.next_name(), np.zeros_like(mode.scores)
+    mode = leave(state, onset)
+    previous, drift = mode.name, mode.drift_by(state.past(onset - state.block, onset).values)
+    if carried := kind_of(mode.model) == configured_kind(state.config):
+        mode.follow(drift)
+        mode.model.shift(offset_of(mode, labelled, state.config.alarm))
+        mode.name, mode.scores = next_name(state), Scores.blank()
     else:
-        mode = Mode.blank(core.next_name(), core.ledger.features, core.config)
-    mode.teach(core.past(onset))
-    mode.take_over(travel)
-    core.use(mode, onset)
-    core.ledger.course.carried = carried
-    note_labels(core, core.history.end)
-    core.take_snapshot()
-    seq, ts = core.stamp
-    core.tell(events.ModelTrained(seq=seq, ts=ts, model=mode.name, previous=previous, classes=mode.classes))
+        mode = Mode.blank(next_name(state), state.ledger.features, state.config)
+        mode.take_over(drift)
+    mode.teach(state.past(onset))
+    use(state, mode, onset)
+    state.ledger.course.carried = carried
+    note_labels(state, state.history.end)
+    state.take_snapshot()
+    seq, ts = state.stamp
+    state.tell(events.ModelTrained(seq=seq, ts=ts, model=mode.name, previous=previous, classes=mode.classes))
 
 
-def leave(core: Core, onset: int) -> Mode:
+def leave(state: StreamState, onset: int) -> Mode:
     """Store the mode in use as it was before the change, and return a copy of that."""
-    lost = core.ledger.course.watch.lost
-    stored_until = core.ledger.course.labels_stored
-    # Labels that were taught during the spell belong to it, so it cannot be cut off before them.
-    if lost is not None and lost >= stored_until and not any(core.past(lost, max(onset, lost)).labels):
+    phase = state.phase
+    lost = phase.since if isinstance(phase, Searching) else phase.lost if isinstance(phase, Trial) else None
+    # Labels that were taught during the search belong to it, so it cannot be cut off before them.
+    if (
+        lost is not None
+        and lost >= state.ledger.course.labels_stored
+        and not any(state.past(lost, max(onset, lost)).labels)
+    ):
         onset = min(onset, lost)
-    before = core.mode_before(onset)
-    core.store(before, max(onset, core.history.first))
+    before = state.mode_before(onset)
+    store(state, before, max(onset, state.history.first))
     return before
 
 
-def note_labels(core: Core, seq: int) -> None:
-    """Labels are stored soon while they are few, and ever more rarely while they keep coming."""
-    if core.mode is not None and core.ledger.course.watch.store_at is None:
-        wait = min(max(core.block, core.mode.label_count), _LONGEST_UNSTORED * core.history.stride)
-        core.ledger.course.watch.store_at = seq + wait
+def store(state: StreamState, mode: Mode, until: int) -> None:
+    """Bring a mode's entry up to that sample. Only labels change the model that it was taught."""
+    course, entry = state.ledger.course, state.pool.get(mode.name)
+    record, now = mode.record(), state.history.time_of(until - 1)
+    if entry is not None and entry.taught.label_counts == record.label_counts:
+        entry = msgspec.structs.replace(entry, latest=record, used=until, last_used=now)
+    else:
+        sample = state.past(course.labels_stored, until)
+        if entry is not None:
+            sample = entry.sample_of(state.ledger.features).followed_by(sample)
+        entry = Entry(
+            taught=record,
+            sample=sample.latest_of(mode.classes, _SAMPLES_PER_CLASS),
+            period=state.ledger.period,
+            born=entry.born if entry else course.since,
+            used=until,
+            created=entry.created if entry else state.history.time_of(course.since),
+            last_used=now,
+        )
+    course.labels_stored = until
+    state.pool.put(entry)
+    seq, ts = state.stamp
+    for name, twin in state.pool.make_room(keep=state.model_name):
+        state.out.append(events.ModelEvicted(seq=seq, ts=ts, model=name, merged_into=twin))
 
 
-def store_due(core: Core) -> None:
-    """Store the labels that `note_labels` put off, and announce a first model."""
-    course = core.ledger.course
-    assert core.mode is not None
-    seq = core.history.end
-    if course.watch.trial is not None:
-        course.watch.store_at = seq + core.block
+def store_labels(state: StreamState) -> None:
+    """Make sure that the pool has the mode in use, with all its labels so far, unless they may be another mode's."""
+    if state.mode is None or isinstance(state.phase, Trial):
         return
-    course.watch.store_at = None
-    _drop_carried_classes(core, core.mode)
-    if course.unannounced and core.mode.is_ready:
+    entry = state.pool.get(state.mode.name)
+    if entry is None or entry.taught.label_counts != {name: state.mode.labels_of(name) for name in state.mode.classes}:
+        store(state, state.mode, state.history.end)
+
+
+def note_labels(state: StreamState, seq: int) -> None:
+    """Labels are stored soon while they are few, and ever more rarely while they keep coming."""
+    if state.mode is not None and state.ledger.course.store_at == NEVER:
+        wait = min(max(state.block, state.mode.label_count), _LONGEST_UNSTORED * state.history.stride)
+        state.ledger.course.store_at = seq + wait
+
+
+def store_due(state: StreamState) -> None:
+    """Store the labels that `note_labels` put off, and announce a first model."""
+    course, (seq, ts) = state.ledger.course, state.stamp
+    assert state.mode is not None
+    if isinstance(state.phase, Trial):
+        course.store_at = state.history.end + state.block
+        return
+    course.store_at = NEVER
+    _drop_carried_classes(state, state.mode)
+    if course.unannounced and state.mode.is_ready:
         course.unannounced = False
-        name, classes = core.mode.name, core.mode.classes
-        core.tell(events.ModelTrained(seq=seq - 1, ts=core.stamp[1], model=name, previous=None, classes=classes))
-    core.store_labels()
+        state.tell(
+            events.ModelTrained(seq=seq, ts=ts, model=state.mode.name, previous=None, classes=state.mode.classes)
+        )
+    store_labels(state)
 
 
-def _drop_carried_classes(core: Core, mode: Mode) -> None:
+def _drop_carried_classes(state: StreamState, mode: Mode) -> None:
     """Where a mode reshapes the classes, what was carried over misleads. Start afresh once each has labels."""
-    course = core.ledger.course
-    if not course.carried or min(map(mode.labels_of, mode.classes)) < majority(core.block):
+    course = state.ledger.course
+    if not course.carried or min(map(mode.labels_of, mode.classes)) < majority(state.block):
         return
     course.carried = False
-    even = mode.usual_class(core.config.alarm) is None  # no class is rare, so the mode's own labels will do
-    if (even or mode.error_rate > RELIABLE) and course.watch.since >= core.history.first:
-        fresh = Mode.blank(mode.name, mode.features, core.config)
+    even = mode.resting_class(state.config.alarm) is None  # no class is rare, so the mode's own labels will do
+    if (even or mode.scores.error_rate > RELIABLE) and course.since >= state.history.first:
+        fresh = Mode.blank(mode.name, mode.features, state.config)
         for name in mode.classes:
             fresh.add_class(name)
-        fresh.teach(core.past(course.watch.since))
-        if even or fresh.error_rate < mode.error_rate:
-            fresh.take_over(mode.travel())
+        fresh.teach(state.past(course.since))
+        if even or fresh.scores.error_rate < mode.scores.error_rate:
+            fresh.take_over(mode.drift())
             fresh.fit_now()
-            core.mode = fresh
-            core.take_snapshot()
+            state.mode = fresh
+            state.take_snapshot()

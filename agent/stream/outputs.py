@@ -39,7 +39,7 @@ class Predictions(msgspec.Struct, frozen=True):
     classes: tuple[str, ...]
     features: tuple[str, ...]
     times: np.ndarray
-    values: np.ndarray  # as the model saw them: NaN for a sensor that was missing or left out
+    values: np.ndarray  # NaN for a sensor that was missing
     nearest: np.ndarray  # indexes `classes`; -1 with no model
     status: np.ndarray  # KNOWN, or why the label is `unknown`
     certainty: np.ndarray

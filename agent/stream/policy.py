@@ -4,195 +4,196 @@ import math
 
 import numpy as np
 
+from agent import tuning
 from agent.jobs import Answer, DescribeBlock
-from agent.learn.model import NOVEL
+from agent.learn.model import NO_LABEL, NOVEL
 from agent.messages import events
-from agent.reuse.block import Block
-from agent.reuse.drift import majority, pause, several, weigh
+from agent.reuse.block import Block, majority, several
 from agent.reuse.entry import IMPORTED, Entry
+from agent.reuse.evidence import RELIABLE, weigh
 from agent.reuse.recall import SHORTLIST, Candidate, Fitter, Match
-from agent.stream import modes
-from agent.stream.core import Core
+from agent.stream import modes, phases
 from agent.stream.descriptions import Descriptions
-from agent.stream.ledger import NEVER
-from agent.stream.outputs import moment
-from agent.stream.suspects import review_sensors
+from agent.stream.phases import Matching, Searching, Trial
+from agent.stream.state import StreamState
+from agent.stream.suspects import lone_suspect
 
 _LONGEST_TRIAL = 10  # blocks
+_YOUNG = 30  # blocks, in which a model refits so often that it may be surprised only once
 
 
 class Policy:
-    def __init__(self, core: Core) -> None:
-        self._core, self._fitter = core, Fitter(core.config)
-        self._descriptions = Descriptions(core)
+    def __init__(self, state: StreamState) -> None:
+        self._state, self._fitter = state, Fitter(state.config)
+        self._descriptions = Descriptions(state)
+
+    def surprised(self, seq: int, label: int, status: int, misfit: float) -> None:
+        """The model found that sample new, or got its label wrong."""
+        state, course, mode = self._state, self._state.ledger.course, self._state.mode
+        assert mode is not None
+        if label == NO_LABEL:
+            state.note(phases.Surprised(seq, labelled=False))
+            return
+        age = seq - (max(course.since, course.grown) if label == len(mode.classes) - 1 else course.since)
+        if age < 2 * state.block or mode.label_count < state.block:
+            return  # a new model, or a new class, is surprised by everything
+        errors = mode.scores.error_rate
+        if misfit > tuning.CLEARLY_NEW if status == NOVEL else errors <= 2 * RELIABLE and not mode.is_smooth:
+            weight = (
+                several(state.block) if age < _YOUNG * state.block else 1 if status == NOVEL else 1 / (1 + 5 * errors)
+            )
+            state.note(phases.Surprised(seq, True, weight))
 
     def act(self) -> None:
         """Do one thing that the course says is due."""
-        core = self._core
-        seq, course = core.history.end, core.ledger.course
-        if (course.sensors_at or NEVER) <= seq:
-            review_sensors(core)
-        elif (course.watch.look_at or NEVER) > seq:
-            modes.store_due(core)
-        elif course.watch.trial is not None:
-            self._end_trial(course.watch.trial)
-        else:
-            self._look()
+        state = self._state
+        match state.phase:
+            case Searching(_, look_at) if look_at <= state.history.end:
+                self._look()
+            case Trial(since, look_at) if look_at <= state.history.end:
+                self._end_trial(since)
+            case _:
+                modes.store_due(state)
 
     # The worker
 
     def job(self) -> DescribeBlock | None:
-        ledger = self._core.ledger
-        if ledger.to_describe:
+        if self._state.ledger.to_describe:
             return self._descriptions.entries_job()
-        return self._descriptions.search_job(self._latest_block().values, self._onset()) if ledger.searching else None
+        if isinstance(self._state.ledger.course.phase, Matching):
+            return self._descriptions.search_job(self._latest_block().values, self._open.since)
+        return None
 
     def answer(self, answer: Answer) -> None:
-        ledger = self._core.ledger
-        if answer.error is not None:
-            ledger.to_describe = []
-            if ledger.searching:
-                ledger.searching = False
-                self._conclude(None, failed=True)
-        elif ledger.to_describe:
+        state = self._state
+        if answer.error is None and state.ledger.to_describe:
             self._descriptions.store(answer)
-        else:
-            ledger.searching = False
-            self._conclude(self._match(self._descriptions.nearest(self._others(), answer)))
+            return
+        state.ledger.to_describe = []
+        if isinstance(state.phase, Matching):
+            state.note(phases.Answered())
+            failed = answer.error is not None
+            self._conclude(None if failed else self._match(self._descriptions.nearest(self._others(), answer)), failed)
 
     # Looking
 
+    @property
+    def _open(self) -> Searching | Trial:
+        phase = self._state.phase
+        phase = phase.during if isinstance(phase, Matching) else phase
+        assert isinstance(phase, Searching | Trial)
+        return phase
+
     def _look(self) -> None:
-        core, watch = self._core, self._core.ledger.course.watch
-        assert core.mode is not None and watch.lost is not None
-        seq, novel = core.history.end, len(self._novel_rows())
-        if novel < several(core.block):
-            watch.end_spell(seq, core.block)
+        state, novel = self._state, self._novel_rows()
+        if len(novel) < several(state.block):
+            state.note(phases.Settled())
             self._fitter.forget()
             return
-        review_sensors(core)
-        if watch.lost is not None:
-            if novel >= majority(core.block):
-                self._tell_drift()
-            self._search()
+        if len(novel) >= majority(state.block):
+            self._tell_drift()
+        if state.ledger.revision is None and (name := lone_suspect(state, novel)):
+            state.out += state.teller.suspect(name, *state.stamp)
+        self._search()
 
     def _tell_drift(self) -> None:
-        core, watch = self._core, self._core.ledger.course.watch
-        assert core.mode is not None
-        if not watch.drifting:
-            watch.drifting, watch.lost = True, int(self._novel_rows()[0])
-            core.tell(events.Drift(seq=core.stamp[0], ts=core.stamp[1], model=core.mode.name, cause="unknown"))
+        state, (seq, ts) = self._state, self._state.stamp
+        if state.mode and isinstance(phase := state.phase, Searching) and not phase.drifted:
+            state.note(phases.Drifted(int(self._novel_rows()[0])))
+            state.tell(events.Drift(seq=seq, ts=ts, model=state.mode.name, cause="unknown"))
 
     def _end_trial(self, onset: int) -> None:
-        core, watch = self._core, self._core.ledger.course.watch
-        seq, before = core.history.end, core.mode_before(onset)
-        earlier = core.history.labels[core.history.rows(watch.since, onset)]
-        evidence = weigh(before, core.past(onset), earlier, core.block, core.config.alarm)
-        if not any(core.past(seq - several(core.block)).labels) and not evidence.new_mode:
-            # The labels have stopped, so whatever is new now is a matter for recall.
-            watch.close_trial(seq, core.block)
-            if len(novel := self._novel_rows()) >= several(core.block):
-                watch.lost, watch.look_at = int(novel[0]) if watch.lost is None else watch.lost, seq
-        elif evidence.change and onset >= core.history.first:  # a stray sample opened it, and the change came later
-            watch.trial = onset + evidence.change
-            watch.look_at = watch.trial + core.block
+        state = self._state
+        end, before, in_reach = state.history.end, state.mode_before(onset), onset >= state.history.first
+        earlier = state.history.labels[state.history.rows(state.ledger.course.since, onset)]
+        evidence = weigh(before, state.past(onset), earlier, state.block, state.config.alarm)
+        if not evidence.new_mode and not any(state.past(end - several(state.block)).labels):
+            novel = self._novel_rows()
+            state.note(phases.LabelsStopped(int(novel[0]), end) if len(novel) else phases.Settled())
+        elif evidence.change and in_reach:  # a stray sample opened it, and the change came later
+            state.note(phases.Undecided(onset + evidence.change, onset + evidence.change + state.block))
         elif evidence.new_mode:
             cause: events.Cause = "unknown" if evidence.mostly_novel else "errors"
-            core.tell(events.Drift(seq=core.stamp[0], ts=core.stamp[1], model=before.name, cause=cause))
+            state.tell(events.Drift(seq=state.stamp[0], ts=state.stamp[1], model=before.name, cause=cause))
             self._search()
-        elif evidence.drifted and seq - onset < _LONGEST_TRIAL * core.block and onset >= core.history.first:
-            watch.look_at = seq + core.block  # one class has moved, and the usual one has yet to be seen
+        elif evidence.drifted and end - onset < _LONGEST_TRIAL * state.block and in_reach:
+            state.note(phases.Undecided(onset, end + state.block))  # the resting class has yet to be seen
         else:
-            watch.close_trial(seq, core.block)
+            state.note(phases.Settled())
 
     def _search(self) -> None:
         """The worker is spared where the shortlist would hold every entry, and none of them fits."""
         others = self._others()
         if len(others) > SHORTLIST or self._match([Candidate(entry) for entry in others]):
             self._descriptions.request(others)
-            self._core.ledger.searching = True
+            self._state.note(phases.Promising())
         else:
             self._conclude(None)
 
-    def _onset(self) -> int:
-        watch = self._core.ledger.course.watch
-        onset = watch.lost if watch.trial is None else watch.trial
-        assert onset is not None
-        return onset
-
     def _novel_rows(self) -> np.ndarray:
-        history = self._core.history
-        start = max(history.end - self._core.block, history.first)
+        history = self._state.history
+        start = max(history.end - self._state.block, history.first)
         return start + np.flatnonzero(history.status[history.rows(start)] == NOVEL)
 
     def _latest_block(self) -> Block:
         """In a trial, the whole block. Otherwise as little as has several new samples: the rest may be the old mode."""
-        core = self._core
-        end = core.history.end
-        if core.ledger.course.watch.trial is not None:
-            return core.past(end - core.block)
-        return core.past(min([end - majority(core.block), *self._novel_rows()[-several(core.block) :].tolist()]))
+        state, end = self._state, self._state.history.end
+        if isinstance(self._open, Trial):
+            return state.past(end - state.block)
+        return state.past(min([end - majority(state.block), *self._novel_rows()[-several(state.block) :].tolist()]))
 
     def _others(self) -> list[Entry]:
         """The mode in use is a candidate only once it is lost, and only if that cannot turn a fault into `normal`."""
-        core, watch = self._core, self._core.ledger.course.watch
-        assert core.mode is not None
-        lost = watch.asked and watch.trial is None and core.mode.usual_class(core.config.alarm) is None
-        name, features = None if lost else core.mode.name, set(core.ledger.features)
-        return [e for e in core.pool if e.name != name and 2 * len(features.intersection(e.features)) > len(features)]
+        state, phase = self._state, self._open
+        assert state.mode is not None
+        lost = isinstance(phase, Searching) and phase.drifted and state.history.end - phase.since > state.block
+        name = None if lost and state.mode.resting_class(state.config.alarm) is None else state.mode.name
+        features = set(state.ledger.features)
+        return [e for e in state.pool if e.name != name and 2 * len(features.intersection(e.features)) > len(features)]
 
     def _match(self, candidates: list[Candidate]) -> Match | None:
-        core, trial = self._core, self._core.ledger.course.watch.trial
-        assert core.mode is not None
+        state, onset = self._state, self._open.since
+        assert state.mode is not None
         if not candidates:
             return None
-        current, onset = core.mode if trial is None else core.mode_before(trial), self._onset()
-        earlier = core.history.status[core.history.rows(onset - core.block, onset)]
-        sudden = core.history.end - onset <= core.block and (earlier == NOVEL).sum() < several(core.block)
-        travels = current.travel_by(core.past(onset - core.block, onset))
-        if not sudden:  # nothing has followed the drift since the onset: it has stood still, or kept its pace
-            born = min((entry.born for entry in core.pool if entry.born != IMPORTED), default=0)
-            travels = [travels[0], travels[0] * (1 + (core.history.end - onset) / max(onset - born, 1))]
-        return self._fitter.best(candidates, self._latest_block(), current, travels, sudden=bool(sudden))
+        current = state.mode_before(onset) if isinstance(self._open, Trial) else state.mode
+        drift = current.drift_by(state.past(onset - state.block, onset).values)
+        # Little has followed the drift since the onset: it may have stood still, or kept its pace.
+        born = min((entry.born for entry in state.pool if entry.born != IMPORTED), default=0)
+        drifts = drift, current.drift(), drift * (1 + (state.history.end - onset) / max(onset - born, 1))
+        return self._fitter.best(
+            candidates, self._latest_block(), state.ledger.features, drifts, state.history.end - onset
+        )
 
     # Acting
 
-    def _conclude(self, match: Match | None, *, failed: bool = False) -> None:
-        core, watch = self._core, self._core.ledger.course.watch
-        seq, onset = core.history.end, self._onset()
+    def _conclude(self, match: Match | None, failed: bool = False) -> None:
+        state, phase = self._state, self._open
+        end, age = state.history.end, state.history.end - phase.since
         if match is not None:
-            self._recall(match, onset)
-        elif watch.trial is not None:
+            self._recall(match, phase)
+        elif isinstance(phase, Trial):
             self._fitter.forget()
-            modes.start(core, onset, core.past(onset))
-        else:
-            watch.look_at = seq + max(pause(seq - onset, core.block), seq - onset if failed else 0)
-            if watch.drifting and seq - onset >= core.block and not watch.asked and not failed:
-                watch.asked = True
-                if seq >= watch.quiet_until:
-                    self._ask_for_labels(onset)
+            modes.start(state, phase.since, state.past(phase.since))
+        else:  # a fast stream must not look all the time
+            pause = max(min(max(state.block // 3, age // 100), 50 * state.block), age * failed)
+            state.note(phases.Undecided(phase.since, end + pause))
+            if phase.drifted and age >= state.block and not failed and state.ledger.revision is None:
+                state.out += state.teller.ask_for_labels(*state.stamp)
 
-    def _ask_for_labels(self, onset: int) -> None:
-        core = self._core
-        assert core.mode is not None
-        named = core.mode.judge(self._latest_block()).deviating[-1]
-        deviating = tuple(core.ledger.features[column] for column in named if column >= 0)
-        if not deviating and (state := core.ledger.told.state):  # a small lasting offset shows in no sample by itself
-            deviating = state.deviating
-        (seq, ts), since = core.stamp, moment(core.history.time_of(onset))
-        core.tell(events.NeedsLabels(seq=seq, ts=ts, since=since, reason="novel", deviating=deviating))
-
-    def _recall(self, match: Match, onset: int) -> None:
-        core = self._core
-        unlabelled = core.ledger.course.watch.trial is None
-        start = max(onset, core.history.end - len(self._latest_block())) if unlabelled else onset
-        if unlabelled:
-            self._tell_drift()
+    def _recall(self, match: Match, phase: Searching | Trial) -> None:
+        state = self._state
+        start = (
+            max(phase.since, state.history.end - len(self._latest_block()))
+            if isinstance(phase, Searching)
+            else phase.since
+        )
+        self._tell_drift()
         self._fitter.forget()
-        before = modes.leave(core, start)
-        match.mode.teach(core.past(start))
-        core.use(match.mode, start)
-        if not unlabelled:
-            modes.note_labels(core, core.history.end)
-        (seq, ts), distance = core.stamp, round(match.distance, 4) if math.isfinite(match.distance) else None
-        core.tell(events.ModelReused(seq=seq, ts=ts, model=match.mode.name, previous=before.name, distance=distance))
+        before = modes.leave(state, start)
+        match.mode.teach(state.past(start))
+        modes.use(state, match.mode, start)
+        if isinstance(phase, Trial):
+            modes.note_labels(state, state.history.end)
+        (seq, ts), distance = state.stamp, round(match.distance, 4) if math.isfinite(match.distance) else None
+        state.tell(events.ModelReused(seq=seq, ts=ts, model=match.mode.name, previous=before.name, distance=distance))

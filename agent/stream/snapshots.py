@@ -69,4 +69,4 @@ class Snapshots:
 
 def _with_own_course(snapshot: Snapshot) -> Snapshot:
     """A course changes as samples come, while a record never does."""
-    return msgspec.structs.replace(snapshot, course=copy.deepcopy(snapshot.course))
+    return msgspec.structs.replace(snapshot, course=copy.copy(snapshot.course))

@@ -65,7 +65,9 @@ def test_the_figures_are_those_of_the_predictions(tmp_path):
     assert [int(row["seq"]) for row in rows] == list(range(300))
     assert (rows[0]["label"], rows[0]["nearest"], rows[0]["model"]) == ("unknown", "", "")
     given = np.array([row["label"] for row in rows[50:]])
-    assert figures["accuracy"] == np.mean(given == labels[50:]) > 0.9
+    assert (
+        figures["accuracy"] == np.mean(given == ["unknown" if name == "rare" else name for name in labels[50:]]) > 0.9
+    )
     assert figures["unknown_share"] == np.mean(given == "unknown") > 0
     assert figures["recall"]["rare"] == 0
     assert f"accuracy  {figures['accuracy']:.4f}" in evaluate(path, "--labelled", 50)
@@ -165,3 +167,45 @@ def test_a_sensor_added_by_command_gets_through():
     settle(pipeline)
     outputs = pipeline.receive([message({"values": dict.fromkeys("abcdef", 1)})])
     assert (outputs[0].features, outputs[0].missing_at(0)) == (tuple("abcde"), ())
+
+
+def with_faults(path):
+    """Daily rows: a plain fault, a false alarm, and a fault that no sensor shows."""
+    values, labels = np.random.default_rng(0).normal(size=(700, 4)), ["normal"] * 700
+    values[202:240, 0] += 30
+    values[400:410, 1] += 30
+    values[300, 2] = np.nan
+    labels[200:240], labels[600:620] = ["fault"] * 40, ["fault"] * 20
+    return write(path, values, labels)
+
+
+def test_unknown_is_right_for_a_class_that_was_never_labelled(tmp_path):
+    path = with_faults(tmp_path / "in.csv")
+    figures = json.loads(evaluate(path, "--labelled", 100, "--predictions", tmp_path / "out", "--json"))
+    rows, found = sheet(tmp_path / "out/in.csv"), figures["detection"]
+    alarm, fault = np.array([(row["label"] == "unknown", row["truth"] == "fault") for row in rows[100:]]).T
+    assert figures["accuracy"] == pytest.approx(np.mean(alarm == fault))
+    assert found["f1"] == pytest.approx(2 * (alarm & fault).sum() / (alarm.sum() + fault.sum()))
+    assert (found["faults"], found["found"], found["false_events"]) == (2, 1, 1)
+    assert (found["median_delay_samples"], found["median_delay_seconds"]) == (4, 4 * DAY)
+    assert found["false_events_a_month"] == pytest.approx(30.44 / 540)
+    assert (rows[210]["deviating"], rows[300]["missing"], rows[150]["deviating"]) == ("a", "c", "")
+    published = [json.loads(line) for line in (tmp_path / "out/in.events.jsonl").read_text().splitlines()]
+    assert [event["seq"] for event in published if event["type"] == "unknown_started"] == [204, 402]
+    assert "1 of 2 found" in evaluate(path, "--labelled", 100)
+
+
+def test_a_file_with_no_labels_gets_them_as_train_gives_them(tmp_path):
+    values = np.random.default_rng(0).normal(size=(300, 4))
+    values[250:] += 20
+    path = write(tmp_path / "in.csv", values, [""] * 300)
+    figures = json.loads(evaluate(path, "--label", "normal", "--to", int(T0 + 99 * DAY), "--json"))
+    assert figures["scored"] == 0 and figures["unknown_share"] == pytest.approx(50 / 200, abs=0.02)
+    assert "add it" in evaluate(path, "--to", "2026-01-01", code=1)
+
+
+def test_it_says_when_self_labelling_was_off(tmp_path):
+    values, labels = drifting(300)
+    assert "self-labelling was off" not in evaluate(write(tmp_path / "a.csv", values, labels), "--labelled", 100)
+    smooth = np.random.default_rng(0).normal(size=(300, 4)).cumsum(axis=0)
+    assert "self-labelling was off" in evaluate(write(tmp_path / "b.csv", smooth, labels), "--labelled", 100)

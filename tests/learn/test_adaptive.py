@@ -84,7 +84,7 @@ def test_features_can_be_reordered_retired_added_and_shifted():
 def test_a_stored_model_takes_another_window_length():
     _, model = run(VALUES[:120], LABELS[:120], 120)
     smaller = AdaptiveKnn.from_record(model.record(), LearnerConfig(window=15))
-    assert smaller.record().arrays["window"].shape[1] == 15
+    assert smaller.record().arrays["windows.window"].shape[1] == 15
     assert right(smaller.judge(rows_of(VALUES[:120], LABELS[:120], 0)), LABELS[:120]).mean() > 0.9
 
 
@@ -92,7 +92,7 @@ def test_every_array_of_a_stored_model_is_checked():
     record = run(VALUES, LABELS)[1].record()
     for name, array in record.arrays.items():
         spoiled = [np.zeros(array.shape, np.int64), array[None]]
-        if array.size:
+        if array.size and array.dtype != bool:
             spoiled.append(np.full_like(array, np.inf if array.dtype.kind == "f" else -1))
         for wrong in spoiled:
             with pytest.raises(StateError):

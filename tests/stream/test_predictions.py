@@ -110,12 +110,11 @@ def test_labels_past_the_limit_on_classes_are_counted():
     assert (len(summary.classes), summary.labels_ignored) == (MAX_CLASSES, 2)
 
 
-def test_a_stepped_sensor_is_suspect_while_the_rest_go_on():
+def test_a_stepped_sensor_is_named_and_keeps_the_label_unknown():
     plant = commissioned()
-    labels = plant.labels(30, MIXED, offset=step(3, 25))
-    assert accuracy(labels[2:]) >= 0.9
+    assert share(plant.labels(600, MIXED, offset=step(3, 25)), "unknown") == 1
     assert [(event.sensor, event.fault) for event in plant.events(events.SensorSuspect)] == [("s3", "stepped")]
-    assert not plant.events(events.UnknownStarted | events.NeedsLabels)
+    assert not plant.events(events.SensorRecovered)
     plant.run(15, MIXED)
     assert [event.sensor for event in plant.events(events.SensorRecovered)] == ["s3"]
 

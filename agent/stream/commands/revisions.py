@@ -6,98 +6,99 @@ import numpy as np
 from agent.learn.model import KNOWN, Verdicts
 from agent.messages import events
 from agent.reuse.block import Block
-from agent.stream.core import Core
+from agent.stream import modes
 from agent.stream.ledger import Revision
 from agent.stream.outputs import REASONS, Predictions
+from agent.stream.phases import Settled
+from agent.stream.state import StreamState
 
 _IDS_KEPT = 256
 
 
-def finish(core: Core, revision: Revision) -> None:
+def finish(state: StreamState, revision: Revision) -> None:
     """Call once any past samples have been gone through again, and again for as long as the revision is set."""
-    ledger, mode = core.ledger, core.mode
+    ledger, mode = state.ledger, state.mode
     if mode is not None and not mode.classes:  # every label was taken back
-        if core.pool.get(mode.name):
-            core.pool.remove(mode.name)
-        core.mode = mode = None
+        if state.pool.get(mode.name):
+            state.pool.remove(mode.name)
+        state.mode = mode = None
     if mode is not None and not revision.fitted:
         ledger.revision = msgspec.structs.replace(revision, fitted=True)
         mode.fit_now()
         return
-    core.store_labels()
+    modes.store_labels(state)
     ledger.revision = None
-    remarks = [revision.response.message, *_tell_model(core, revision)]
-    if gone := [name for name in revision.entries if not core.pool.get(name) and name not in remarks[0]]:
+    remarks = [revision.response.message, *_tell_model(state, revision)]
+    if gone := [name for name in revision.entries if not state.pool.get(name) and name not in remarks[0]]:
         remarks.append(f"no longer stored: {', '.join(gone)}")
-    core.tell_suspects()
     if revision.changes_verdicts:
-        _end_withdrawn_alarm(core)
-    if revision.changes_verdicts or core.model_name != revision.model:
-        _restate(core)
+        _end_withdrawn_alarm(state)
+    if revision.changes_verdicts or state.model_name != revision.model:
+        _restate(state)
     response = msgspec.structs.replace(revision.response, message="; ".join(remarks))
     ledger.answered = [*ledger.answered[1 - _IDS_KEPT :], response]
-    core.out.append(response)
+    state.out.append(response)
 
 
-def _tell_model(core: Core, revision: Revision) -> list[str]:
+def _tell_model(state: StreamState, revision: Revision) -> list[str]:
     """Announce a change of model, and return the same for the response."""
-    mode, previous, (seq, ts) = core.mode, revision.model, core.stamp
+    mode, previous, (seq, ts) = state.mode, revision.model, state.stamp
     if mode is None:
         return []
     if not mode.is_ready:
         return ["there are too few labels for a model yet"] if revision.changes_verdicts else []
-    core.ledger.course.unannounced = False
+    state.ledger.course.unannounced = False
     if mode.name == previous:
         return []
     if mode.name in revision.entries:
-        core.tell(events.ModelReused(seq=seq, ts=ts, model=mode.name, previous=previous))
+        state.tell(events.ModelReused(seq=seq, ts=ts, model=mode.name, previous=previous))
     else:
-        core.tell(events.ModelTrained(seq=seq, ts=ts, model=mode.name, previous=previous, classes=mode.classes))
-    kept = f", and {previous} stays in the pool" if previous and core.pool.get(previous) else ""
+        state.tell(events.ModelTrained(seq=seq, ts=ts, model=mode.name, previous=previous, classes=mode.classes))
+    kept = f", and {previous} stays in the pool" if previous and state.pool.get(previous) else ""
     return [f"{mode.name} is now in use{kept}"]
 
 
-def _end_withdrawn_alarm(core: Core) -> None:
+def _end_withdrawn_alarm(state: StreamState) -> None:
     """`unknown` ends no alarm, so one would otherwise outlast the labels that raised it."""
-    if core.ledger.told.alarm is not None and not _alarm_still_stands(core, core.ledger.told.alarm):
-        core.tell(core.spells.end_alarm(*core.stamp))
+    if state.ledger.told.alarm is not None and not _alarm_still_stands(state, state.ledger.told.alarm):
+        state.tell(state.teller.end_alarm(*state.stamp))
 
 
-def _alarm_still_stands(core: Core, alarm: str) -> bool:
+def _alarm_still_stands(state: StreamState, alarm: str) -> bool:
     """Whether the model gives its class to any sample since it began. One that began out of reach is left alone."""
-    mode, first = core.mode, core.ledger.told.alarm_seq + 1 - core.config.confirm_alarm
+    mode, first = state.mode, state.ledger.told.alarm_seq + 1 - state.config.confirm_alarm
     if mode is None or alarm not in mode.classes:
         return False
-    if first < core.history.first:
+    if first < state.history.first:
         return True
-    verdicts = mode.judge(core.past(first))
+    verdicts = mode.judge(state.past(first).values)
     return bool(((verdicts.status == KNOWN) & (verdicts.nearest == mode.codes[alarm])).any())
 
 
-def _restate(core: Core) -> None:
+def _restate(state: StreamState) -> None:
     """Bring the state, a spell and an alarm into line with the model now. The next sample may be a day away."""
-    if (told := core.ledger.told.state) is None or (run := _latest_run(core, told.seq)) is None:
+    if (told := state.ledger.told.state) is None or (run := _latest_run(state, told.seq)) is None:
         return
     known = run.status[-1] == KNOWN
-    ends_spell = known and core.spells.unknown and len(run) >= core.config.confirm_unknown
+    ends_spell = known and state.teller.in_spell and len(run) >= state.config.confirm_unknown
     if ends_spell or (run.labels()[-1], REASONS.get(run.status.item(-1))) != (told.label, told.reason):
-        core.out += core.spells.follow_again(run)
-        if known and not core.spells.unknown:
-            core.ledger.course.watch.end_spell(core.history.end, core.block)
+        state.out += state.teller.follow_again(run)
+        if known and not state.teller.in_spell:
+            state.note(Settled())
 
 
-def _latest_run(core: Core, since: int) -> Predictions | None:
+def _latest_run(state: StreamState, since: int) -> Predictions | None:
     """The latest samples, as far back as the model now gives them one label; if a class, hardly before `since`."""
-    config, history, mode = core.config, core.history, core.mode
-    recent = max(core.block, config.confirm_unknown, config.confirm_alarm)
-    past = core.past(history.first)
+    config, history, mode = state.config, state.history, state.mode
+    recent = max(state.block, config.confirm_unknown, config.confirm_alarm)
+    past = state.past(history.first)
     if not (count := len(past)):
         return None
-    verdicts = Verdicts.blank(count) if mode is None else mode.judge(past)
+    verdicts = Verdicts.blank(count) if mode is None else mode.judge(past.values)
     if mode is not None:  # a small lasting offset shows in no sample by itself, so a copy runs over the last ones
         last = min(recent, count)
-        block = Block(past.values[-last:], past.clock[-last:], [None] * last, held=np.ones(last, np.bool_))
-        for column, ending in zip(verdicts, core.load(mode.record()).teach(block), strict=True):
+        block = Block(past.values[-last:], past.times[-last:], [None] * last, held=np.ones(last, np.bool_))
+        for column, ending in zip(verdicts, state.load(mode.record()).teach(block), strict=True):
             column[-last:] = ending
     codes = np.where(verdicts.status == KNOWN, verdicts.nearest, -verdicts.status.astype(int))
     first = np.flatnonzero(codes != codes[-1]).max(initial=-1) + 1
@@ -107,4 +108,4 @@ def _latest_run(core: Core, since: int) -> Predictions | None:
     nearest, status, certainty, _, learned, deviating = (array[rows] for array in verdicts)
     seq, classes = history.end - len(status), mode.classes if mode else ()
     times, judged = history.times[history.rows(seq)], (nearest, status, certainty, learned, deviating)
-    return Predictions(seq, core.model_name, classes, core.ledger.features, times, past.values[rows], *judged)
+    return Predictions(seq, state.model_name, classes, state.ledger.features, times, past.values[rows], *judged)

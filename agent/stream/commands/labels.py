@@ -10,60 +10,60 @@ from agent.messages import commands
 from agent.messages.commands import MAX_CLASSES
 from agent.messages.predictions import UNKNOWN
 from agent.reuse.entry import IMPORTED
-from agent.stream.core import Core
 from agent.stream.history import HELD, NEW_MODE, SAME_MODE
 from agent.stream.outputs import moment
+from agent.stream.state import StreamState
 
 
-def label(core: Core, command: commands.Label) -> str:
-    name, history, mode = command.label.strip(), core.history, core.mode
+def label(state: StreamState, command: commands.Label) -> str:
+    name, history, mode = command.label.strip(), state.history, state.mode
     if name == UNKNOWN or not name or not name.isprintable():
         raise InputError(f"{command.label!r} cannot be a class: choose another name")
     if mode is not None and name not in mode.classes and len(mode.classes) == MAX_CLASSES:
         raise InputError(f"the model already has {MAX_CLASSES} classes, which is the limit")
-    seqs, rows, shortfall = _find(core, command.start, command.end)
+    seqs, rows, shortfall = _find(state, command.start, command.end)
     novel = history.status[rows] == NOVEL
-    usual = mode is not None and name == mode.usual_class(core.config.alarm)
+    resting = mode is not None and name == mode.resting_class(state.config.alarm)
     history.labels[rows] = name
     if command.new_mode is not None:
         history.flags[rows] &= HELD
-    if command.new_mode is False or not usual:
+    if command.new_mode is False or not resting:
         history.flags[rows] |= SAME_MODE
     if command.new_mode:
         history.flags[rows[0]] |= NEW_MODE
-    elif command.new_mode is None and usual and novel.sum() >= 2 and novel.mean() > 0.5:
+    elif command.new_mode is None and resting and novel.sum() >= 2 and novel.mean() > 0.5:
         history.flags[rows[novel.argmax()]] |= NEW_MODE
-    _go_back(core, int(seqs[0]))
+    _go_back(state, int(seqs[0]))
     return f"labelled {_samples(len(rows))} as {name}{shortfall}"
 
 
-def unlabel(core: Core, command: commands.Unlabel) -> str:
-    history = core.history
-    seqs, rows, shortfall = _find(core, command.start, command.end)
+def unlabel(state: StreamState, command: commands.Unlabel) -> str:
+    history = state.history
+    seqs, rows, shortfall = _find(state, command.start, command.end)
     labelled = np.array([name is not None for name in history.labels[rows]])
     if not labelled.any():
         raise InputError(f"no sample in that range has a label{shortfall}")
     history.labels[rows] = None
     history.flags[rows] &= HELD
-    _go_back(core, int(seqs[labelled][0]))
+    _go_back(state, int(seqs[labelled][0]))
     return f"took back the labels of {_samples(int(labelled.sum()))}{shortfall}"
 
 
-def roll_back(core: Core, command: commands.Rollback) -> str:
-    seqs, rows, shortfall = _find(core, command.to, None)
-    core.history.flags[rows] |= HELD
-    _go_back(core, int(seqs[0]))
+def roll_back(state: StreamState, command: commands.Rollback) -> str:
+    seqs, rows, shortfall = _find(state, command.to, None)
+    state.history.flags[rows] |= HELD
+    _go_back(state, int(seqs[0]))
     return f"forgot what was self-labelled from {_samples(len(rows))}{shortfall}"
 
 
-def _find(core: Core, start: datetime, end: datetime | None) -> tuple[np.ndarray, np.ndarray, str]:
+def _find(state: StreamState, start: datetime, end: datetime | None) -> tuple[np.ndarray, np.ndarray, str]:
     """The samples in that time, their rows in the history, and a note if earlier ones are out of reach."""
     if end is not None and end < start:
         raise InputError("`to` is before `from`")
-    first = core.snapshots.first
-    rows = core.history.rows(first)
-    times = core.history.times[rows]
-    trained = any(entry.born == IMPORTED for entry in core.pool)
+    first = state.snapshots.first
+    rows = state.history.rows(first)
+    times = state.history.times[rows]
+    trained = any(entry.born == IMPORTED for entry in state.pool)
     advice = "; the rows of a file given to `train` are not kept, so label them there and train again" * trained
     if np.isnan(times).all():
         raise InputError(f"the stream has no samples within reach yet{advice}")
@@ -77,20 +77,19 @@ def _find(core: Core, start: datetime, end: datetime | None) -> tuple[np.ndarray
     return first + found, rows[found], f"; samples before {oldest} are out of reach" if cut_short else ""
 
 
-def _go_back(core: Core, seq: int) -> None:
+def _go_back(state: StreamState, seq: int) -> None:
     # A snapshot at that very sample may already hold the mode that its label started.
-    snapshot = core.snapshots.latest_by(seq - 1) or core.snapshots.latest_by(seq)
+    snapshot = state.snapshots.latest_by(seq - 1) or state.snapshots.latest_by(seq)
     assert snapshot is not None
     # A mode's first samples come before the snapshot that starts it, so only later modes can be made again.
     current = snapshot.mode and snapshot.mode.name
-    for entry in core.pool:
+    for entry in state.pool:
         if entry.born >= snapshot.seq and entry.name != current:
-            core.pool.remove(entry.name)
-    core.mode = core.load(snapshot.mode) if snapshot.mode else None
-    core.ledger.course = course = snapshot.course
-    course.masked = {name: why for name, why in course.masked.items() if name in core.ledger.features}
-    core.snapshots.forget(after=snapshot.seq)
-    core.ledger.batch = core.history.take_back(snapshot.seq)
+            state.pool.remove(entry.name)
+    state.mode = state.load(snapshot.mode) if snapshot.mode else None
+    state.ledger.course = snapshot.course
+    state.snapshots.forget(after=snapshot.seq)
+    state.ledger.batch = state.history.take_back(snapshot.seq)
 
 
 def _samples(count: int) -> str:

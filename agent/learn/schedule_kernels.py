@@ -4,7 +4,7 @@ import numpy as np
 
 from agent.compiled import Longs, helper
 from agent.learn.model import ModelRecord
-from agent.learn.stored import require, stored_array
+from agent.stored import require, stored_array
 
 FRESH = 0  # labels since the last fit
 SURPRISES = 1  # those of them that the model had not expected
@@ -22,7 +22,7 @@ def new_schedule() -> Longs:
 
 
 def stored_schedule(record: ModelRecord) -> Longs:
-    schedule = stored_array(record, "schedule", np.int64, _COUNTS)
+    schedule = stored_array(record.arrays, "schedule", np.int64, _COUNTS)
     require((schedule >= 0).all(), "a count is negative")
     return schedule
 

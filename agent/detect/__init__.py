@@ -1,0 +1,1 @@
+"""Is it new? Samples and their classes in, misfits out."""

@@ -1,0 +1,204 @@
+"""Control charts on a sample's offset from its class: Hotelling's T², two MEWMAs, their energy, and each range."""
+
+import math
+
+import numpy as np
+
+from agent.compiled import Floats, Ints, helper, kernel
+from agent.detect.metric_kernels import fill_gaps, inner, project, pull, subtract
+from agent.detect.state import (
+    CHANGE,
+    CHARTS,
+    INVERSE_RANGE,
+    LEVERAGE,
+    LONG,
+    MOST_SLACK,
+    OWN,
+    SAMPLE,
+    SHORT,
+    SPARE,
+    UNVOUCHED,
+    Charts,
+    Reference,
+)
+
+_ONSET = 0.6  # of the tracker's memory: the first part of a spell, which gives its change a direction
+_GAP = 5  # times the longest recent interval
+_SHORTEST_GAP = 86400.0  # seconds, so that a restart or a bursty sender changes no prediction
+
+
+@helper
+def _product(charts: Charts, chart: int, one: int, two: int) -> float:
+    """Of two rows of `vectors`. One that is no chart's has its projection in the last row of `along`."""
+    vectors, first, second = charts.vectors, charts.along[min(one, LEVERAGE)], charts.along[min(two, LEVERAGE)]
+    return inner(charts.weight, charts.precision[chart], vectors[one], first, vectors[two], second)
+
+
+@helper
+def _distance(charts: Charts, chart: int, vector: int) -> float:
+    """A factor's direction is known only roughly, so a long way along it is expected to show in all the others."""
+    offset, along, doubt = charts.vectors[vector], charts.along[min(vector, LEVERAGE)], charts.gauges[0].slack
+    project(charts.directions, offset, along)
+    for k in range(len(along)):
+        doubt += charts.precision[LEVERAGE, k] * along[k] ** 2
+    distance = max(_product(charts, chart, vector, vector), 0.0)
+    return float(distance / (1 + min(doubt, 100.0) / charts.charts[chart].share)) if doubt == doubt else distance
+
+
+@helper
+def _misfit(distance: float, usual: float, limit: float) -> float:
+    """Next to 0 up to a typical distance, and 1 at the limit."""
+    if not limit > usual:
+        return 0.0
+    return max(math.sqrt(max(distance - usual, 0.0) / (limit - usual)), 0.1 * math.sqrt(max(distance, 0.0) / limit))
+
+
+@helper
+def _chart_misfit(charts: Charts, chart: int) -> float:
+    own = charts.charts[chart]
+    return _misfit(own.distance / charts.gauges[0].tolerance, own.usual, own.limit)
+
+
+@helper
+def measure(charts: Charts, values: Floats, label: int) -> float:
+    """The misfit of a sample by itself. Its offset stays in the charts, for what follows."""
+    gauges, vectors, offset = charts.gauges[0], charts.vectors, charts.vectors[SAMPLE]
+    complete = subtract(values, charts.centres[label], offset)
+    if charts.charts[SAMPLE].limit == 0:
+        return 0.0
+    beyond = np.float32(0)
+    for j in range(len(values)):
+        reach = abs(offset[j] + vectors[UNVOUCHED, j]) * vectors[INVERSE_RANGE, j]
+        beyond = reach if reach > beyond else beyond
+    gauges.beyond = min(float(beyond), 1e15) / math.sqrt(gauges.tolerance)
+    if not complete:
+        fill_gaps(charts, values, offset, charts.along[SAMPLE])
+    charts.charts[SAMPLE].distance = _distance(charts, SAMPLE, SAMPLE) / charts.centres[label, -1]
+    return max(_chart_misfit(charts, SAMPLE), _misfit(gauges.beyond**2, 0.25, 1.0))
+
+
+@helper
+def _damping(charts: Charts) -> float:
+    """What shortens the sample's offset to the limit, so that a spike counts little."""
+    own = charts.charts[SAMPLE]
+    limit = own.limit * charts.gauges[0].tolerance
+    return math.sqrt(limit / own.distance) if own.distance > limit else 1.0
+
+
+@helper
+def _drop_if_returned(charts: Charts, chart: int) -> None:
+    """A mean would outlast its cause, so it goes once the next shorter chart clearly lacks its offset."""
+    gauges, own = charts.gauges[0], charts.charts[chart]
+    whole, shared = _product(charts, chart - 1, chart, chart), _product(charts, chart - 1, chart, chart - 1)
+    if shared < whole / 2 and whole - shared > gauges.return_sigmas * math.sqrt(max(whole, 0.0)):
+        if chart == LONG and own.distance > 4 * own.limit:  # a long fault is over, and has hidden some drift
+            gauges.slack = max(gauges.slack, gauges.return_slack)
+        for j in range(charts.vectors.shape[1]):
+            charts.vectors[chart, j] *= np.float32(0.0 if chart == LONG else 0.4)
+        own.distance = _distance(charts, chart, chart)
+
+
+@helper
+def accumulate(charts: Charts) -> float:
+    """Add the measured sample to the running means, in which noise cancels, and return their worst misfit."""
+    gauges, vectors, sample = charts.gauges[0], charts.vectors, charts.charts[SAMPLE]
+    if sample.limit == 0:
+        return 0.0
+    gauges.energy += gauges.energy_rate * (min(sample.distance / gauges.tolerance, 2 * sample.limit) - gauges.energy)
+    worst, damping = _misfit(gauges.energy, sample.usual, gauges.energy_limit), np.float32(_damping(charts))
+    for chart in range(SHORT, CHARTS):
+        own, mean = charts.charts[chart], vectors[chart]
+        rate = np.float32(own.rate)
+        for j in range(len(mean)):
+            mean[j] += rate * (damping * vectors[SAMPLE, j] - mean[j]) * np.float32(charts.weight[j] > 0)
+        own.distance = _distance(charts, chart, chart)
+        if 2 * own.distance > own.limit:
+            _drop_if_returned(charts, chart)
+        worst = max(worst, _chart_misfit(charts, chart))
+    return worst
+
+
+@kernel
+def misfit_of_mean(charts: Charts, offset: Floats) -> float:
+    """Of a block's mean offset, as the short chart would judge it."""
+    for j in range(len(offset)):
+        charts.vectors[SPARE, j] = offset[j]
+    own = charts.charts[SHORT]
+    return _misfit(_distance(charts, SHORT, SPARE) / charts.gauges[0].tolerance, own.usual, own.limit)
+
+
+@helper
+def _worst_mean(charts: Charts) -> int:
+    return LONG if _chart_misfit(charts, LONG) > _chart_misfit(charts, SHORT) else SHORT
+
+
+@helper
+def step_of_level(charts: Charts, rate: float, unlearned: int) -> bool:
+    """Leave in `vectors[SPARE]` how far the level should follow the measured sample. Return False for not at all.
+
+    After `unlearned` new samples it follows only across the change that they began with, so that the stream is found
+    where it is expected once that is over.
+    """
+    gauges, vectors, step = charts.gauges[0], charts.vectors, charts.vectors[SPARE]
+    kept, size, damping = OWN, 1.0, _damping(charts)
+    if unlearned:
+        kept, damping, mean = CHANGE, 1.0, vectors[_worst_mean(charts)]
+        for j in range(len(step) if unlearned * rate < _ONSET else 0):
+            vectors[CHANGE, j] += (mean[j] - vectors[CHANGE, j]) / unlearned
+        project(charts.directions, vectors[CHANGE], charts.along[LEVERAGE])
+        shared, whole = _product(charts, SAMPLE, CHANGE, SAMPLE), _product(charts, SAMPLE, CHANGE, CHANGE)
+        size = shared / whole if whole > 0 else 0.0
+        across = _product(charts, SAMPLE, SAMPLE, SAMPLE) - size * shared
+        if not (across < min(2 * charts.charts[SAMPLE].limit, 1e9) and size * shared < 1e6):  # or rounding hides it
+            return False
+    elif gauges.slack > 0:
+        gain = gauges.slack / (1 + gauges.slack)  # of a Kalman filter
+        gauges.slack, rate = gain if gain > rate else 0.0, max(gain, rate)
+    for j in range(len(step)):
+        step[j] = rate * damping * (vectors[SAMPLE, j] - size * vectors[kept, j]) if charts.weight[j] > 0 else 0.0
+    return True
+
+
+@helper
+def mind_the_gap(charts: Charts, time: float) -> None:
+    gauges = charts.gauges[0]
+    if time != time:
+        return
+    elapsed = time - gauges.last_time if gauges.last_time else 0.0
+    if gauges.interval > 0 and elapsed > max(_GAP * gauges.interval, _SHORTEST_GAP):
+        gauges.slack = min(gauges.slack + gauges.drift_variance * elapsed / gauges.interval, MOST_SLACK)
+    if elapsed > 0:
+        gauges.interval = max(0.98 * gauges.interval, min(elapsed, _GAP * gauges.interval) or elapsed)
+    gauges.last_time = time
+
+
+@helper
+def write_row(charts: Charts, reference: Reference, row: int, values: Floats) -> None:
+    """Keep the measured sample."""
+    vectors = charts.vectors
+    for j in range(len(values)):
+        reference.values[row, j] = values[j]
+        reference.lags[row, j] = vectors[SHORT, j] - vectors[SAMPLE, j]
+        reference.unvouched[row, j] = vectors[UNVOUCHED, j]
+
+
+@helper
+def name_deviating(charts: Charts, values: Floats, alone: bool, out: Ints) -> None:
+    """Write the columns that deviate most from what the others explain, down to a third as much as the worst.
+
+    `alone` says that the sample shows it by itself; otherwise the running means do.
+    """
+    vectors, scores = charts.vectors, charts.vectors[SPARE]
+    chart = SAMPLE if alone else _worst_mean(charts)
+    limit = math.sqrt(charts.charts[SAMPLE].limit)
+    for j in range(len(values)):
+        slope, stiffness = pull(charts, vectors[chart], charts.along[chart], j)
+        score = abs(slope) / math.sqrt(stiffness) if stiffness > 0 else 0.0
+        reach = abs(vectors[SAMPLE, j] + vectors[UNVOUCHED, j]) * vectors[INVERSE_RANGE, j]
+        score = max(score, limit * reach) if reach > 1 else score
+        scores[j] = min(score, 1e30) if values[j] == values[j] else 0.0
+    least = 0.0
+    for place in range(len(out)):
+        worst = np.argmax(scores)
+        out[place] = worst if scores[worst] > least else -1
+        least, scores[worst] = max(least, scores[worst] / 3), 0.0

@@ -1,0 +1,179 @@
+"""How far is too far: the charts' metric and limits, fitted to the reference.
+
+Variances are measured on spans of time that the directions were not fitted to. Consecutive readings are alike, so
+what has varied only slowly is then expected to go further. Only the vouched rows can show that: the labelled ones and
+the older half. A fault that is creeping in would otherwise widen its own limit.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from agent import tuning
+from agent.detect.state import CHARTS, LEVERAGE, SAMPLE, SHORT
+
+_SPANS = 4
+_QUANTILE = 0.98
+_SLOWEST, SLOW = 2, 8  # cosines over the whole history
+_MOST_UNFINISHED = 0.97
+_FACTOR = 4.0  # times the typical variance: a direction that is more than noise
+_SMOOTH_DIRECTIONS = 16
+_CLASS_PRIOR = 10  # rows
+_LARGEST_EXACT = 96  # dimensions
+_UNSEEN_DRIFT = 1.5e-5  # of a sample's variance for each label: the more labels, the slower the level is followed
+
+
+class Past(NamedTuple):
+    """What the reference stands for."""
+
+    rows: int
+    learned: int  # samples
+    labels: int
+    unlearned: int  # the latest samples in a row
+    latest_class: int
+    rate: float  # at which the level is followed
+    travels: bool  # whether classes follow drift wherever it goes
+
+
+class Survey(NamedTuple):
+    """What a fit found out about the stream."""
+
+    smoothness: float = 0.0  # 0 for independent samples, and up to 1
+    unfinished: float = 1.0  # the largest share of a direction's variation that has not come back
+
+
+class Fit(NamedTuple):
+    directions: np.ndarray
+    precision: np.ndarray
+    shares: np.ndarray  # of a sample's variance, in each chart
+    carried: float  # the part of those that is drift
+    usual: float
+    limits: np.ndarray
+    energy_limit: float
+    spreads: np.ndarray  # of each class
+    survey: Survey
+
+
+def principal(rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The largest sums of squares and their directions. Many features are solved within a subspace of power steps."""
+    if rows.shape[1] <= _LARGEST_EXACT:
+        values, vectors = np.linalg.eigh(rows.T @ rows)
+    else:
+        basis = np.random.default_rng(0).standard_normal((rows.shape[1], min(count + 7, rows.shape[1])))
+        for _ in range(3):
+            basis = np.linalg.qr(rows.T @ (rows @ basis))[0]
+        values, within = np.linalg.eigh((along := rows @ basis).T @ along)
+        vectors = basis @ within
+    return values[::-1][:count], vectors[:, ::-1][:, :count].T
+
+
+def median(values: np.ndarray) -> np.ndarray:
+    """Along the last axis, in a fifth of NumPy's time."""
+    ordered, count = np.sort(values), values.shape[-1]
+    return np.asarray((ordered[..., (count - 1) // 2] + ordered[..., count // 2]) / 2)
+
+
+def _upper(values: np.ndarray) -> np.ndarray:
+    return np.asarray(np.sort(values)[..., round(_QUANTILE * (values.shape[-1] - 1))])
+
+
+def slow_power(series: np.ndarray, count: int) -> np.ndarray:
+    """The variance of each column in each of the slowest cosines."""
+    waves = np.cos(np.pi * np.outer(np.arange(1, count + 1), np.arange(len(series)) + 0.5) / len(series))
+    return np.asarray(2 * (waves @ series / len(series)) ** 2)
+
+
+def unfinished_share(power: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """A signal that has come and gone often has no more power in the slowest cosines than in the next ones."""
+    excess = power[:_SLOWEST].sum(axis=0) - power[_SLOWEST:].mean(axis=0)
+    return np.asarray((excess / variance).clip(0, _MOST_UNFINISHED))
+
+
+def _smoothness(along: np.ndarray) -> float:
+    """How much closer neighbouring rows are than those a little apart, less what chance gives. Drift adds little."""
+    near, far = (((along[lag:] - along[:-lag]) ** 2).mean(axis=0) for lag in (1, min(len(along) // 4, 10)))
+    return float(np.mean(1 - near / (far + 1e-300)) - 3 / np.sqrt(along.size))
+
+
+def _held_out_squares(offsets: np.ndarray, rank: int) -> np.ndarray:
+    """Charts x rows x (rank + 1): along each direction as the other spans have it, and last in all the rest."""
+    squares = np.empty((*offsets.shape[:2], rank + 1))
+    edges = np.linspace(0, offsets.shape[1], _SPANS + 1).astype(int)
+    for span in map(slice, edges, edges[1:]):
+        others = np.delete(offsets[SAMPLE], span, axis=0)
+        along = (offsets[:, span] @ principal(others - others.mean(axis=0), rank)[1].T) ** 2
+        squares[:, span, :rank] = along
+        squares[:, span, rank] = ((offsets[:, span] ** 2).sum(axis=2) - along.sum(axis=2)).clip(0)
+    return squares
+
+
+def _wander(along: np.ndarray, between: np.ndarray, white: float, features: int) -> tuple[np.ndarray, float]:
+    """The variance that each direction is expected to add to what it has shown, and the worst unfinished share."""
+    series = along[SAMPLE] - along[SAMPLE].mean(axis=0)
+    variance, power = (series**2).mean(axis=0) + 1e-12, slow_power(series, SLOW)
+    by_chance = (np.diff(series, axis=0) ** 2).mean(axis=0) / len(series)  # twice what noise puts in a cosine
+    unfinished = (unfinished_share(power, variance) - by_chance / variance).clip(0)
+    smooth = ((along[SHORT].var(axis=0) / variance - white) / (1 - white)).clip(0, 1)
+    wander = variance * ((1 - unfinished) ** -tuning.UNFINISHED_POWER - 1)
+    wander += tuning.WANDER * (power.sum(axis=0) - SLOW * by_chance).clip(0)
+    wander += tuning.CLASS_WANDER * between * smooth**2
+    if features > 1:  # where most directions wander, the close ties between smooth sensors do not last either
+        wander += tuning.SHARED_WANDER * median(np.append(wander, np.zeros(features - len(wander)))) * smooth
+    return wander, float(unfinished.max())
+
+
+def fit_charts(offsets: np.ndarray, centres: np.ndarray, rows: np.ndarray, vouched: np.ndarray, past: Past) -> Fit:
+    """`offsets` has the reference's samples and their short means. They and the class `centres` are in noise widths."""
+    _, count, features = offsets.shape
+    rank, age = min(features, max(4096 // features, 16), count // 2), 1 + tuning.AGEING * past.unlearned / past.learned
+    directions = principal(offsets[SAMPLE], rank)[1]
+    along, squares = offsets @ directions.T, _held_out_squares(offsets, rank)
+    sizes = np.append(np.ones(rank, int), features - rank)  # the dimensions behind each column of `squares`
+    whites = 1 / (2 * np.array([1, *tuning.MEAN_SAMPLES]) - 1)  # what a running mean keeps of pure noise
+
+    # Each chart's variance, as a share of a sample's. What all directions carry over is the sensors' own drift.
+    sample, short = squares.mean(axis=1) / np.maximum(sizes, 1)
+    sample[:rank], short[:rank] = np.maximum([sample[:rank], short[:rank]], (along**2).mean(axis=1))
+    sample += 0.01 * min(float(median(sample[:rank])), 1) + 1e-9
+    old, old_short = squares[:, vouched].mean(axis=1) / np.maximum(sizes, 1) + 1e-9
+    is_factor = (old > _FACTOR * median(np.repeat(old, sizes))) & (features >= 4)
+    lasting = (short / sample - whites[SHORT]).clip(0)
+    carried = np.sort(lasting[:rank])[(rank - 1) // 4]
+    slow = np.where(is_factor, lasting, (old_short / old - whites[SHORT]).clip(0)) ** 1.5
+    unseen = min(_UNSEEN_DRIFT * past.labels, 0.02)
+    shares = np.ones_like(sample), np.maximum(lasting, carried), np.maximum(slow, carried * age) + unseen
+    variances = sample * (np.array(shares) + whites[:, None] * (whites < 1)[:, None])
+
+    wander, unfinished = _wander(
+        along[:, vouched], (centres @ directions.T).var(axis=0) * (not past.travels), whites[SHORT], features
+    )
+    extremes = np.abs(along[SAMPLE, rows["labelled"]]).max(axis=0, initial=0) / tuning.TAIL_SIGMAS
+    wander, tails = np.append(wander, 0), np.append((extremes**2 - 2 * sample[:rank]).clip(0), 0)
+    precision = np.zeros((CHARTS + 1, rank + 1))
+    precision[:CHARTS] = (sizes > 0) / (variances + wander * age + tails)
+    precision[LEVERAGE] = tuning.LEVERAGE * is_factor / sample / count
+
+    distances = (squares[SAMPLE] / (sample + wander + tails))[:, sizes > 0].sum(axis=1)
+    usual, labels = distances.mean() + 1e-12, rows["label"]
+    spreads = (np.bincount(labels, distances) / usual + _CLASS_PRIOR) / (np.bincount(labels) + _CLASS_PRIOR)
+    distances /= (spreads := np.maximum(spreads, 1))[labels]
+    return Fit(
+        directions,
+        precision,
+        np.minimum(whites + carried, 1),
+        carried,
+        min(usual, features),
+        *_limits(distances, features),
+        spreads,
+        Survey(_smoothness(along[SAMPLE, :, :_SMOOTH_DIRECTIONS]), unfinished),
+    )
+
+
+def _limits(distances: np.ndarray, features: int) -> tuple[np.ndarray, float]:
+    """Of each chart, and of the energy. None is under the chi-squared quantile, by Wilson and Hilferty's formula."""
+    count, ninth = len(distances), 2 / (9 * features)
+    least = features * (1 - ninth + tuning.SIGMAS * ninth**0.5) ** 3 * count / (count - 3)
+    single = max(tuning.MARGIN * float(_upper(distances)), least)
+    energies = np.convolve(np.minimum(distances, 2 * single), np.full(8, 1 / 8), "valid")
+    energy = tuning.ENERGY_MARGIN * max(float(_upper(energies)), (single + features) / 3)
+    return np.array([1, tuning.MEAN_ROOM, tuning.MEAN_ROOM]) * single, float(energy)

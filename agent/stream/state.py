@@ -1,0 +1,86 @@
+"""Everything that one stream remembers."""
+
+from datetime import datetime
+
+from agent.config.stream import StreamConfig
+from agent.messages import events
+from agent.reuse.block import Block
+from agent.reuse.mode import Mode, ModeRecord
+from agent.reuse.pool import Pool
+from agent.stream import phases
+from agent.stream.history import HELD, History
+from agent.stream.ledger import Ledger
+from agent.stream.outputs import Output, moment
+from agent.stream.snapshots import Snapshot, Snapshots
+from agent.stream.teller import Teller
+
+
+class StreamState:
+    def __init__(self, config: StreamConfig, ledger: Ledger) -> None:
+        self.config, self.ledger = config, ledger
+        self.block = config.block
+        self.mode: Mode | None = None
+        self.pool = Pool(config)
+        self.history = History(self.reach, len(ledger.features))
+        self.snapshots = Snapshots()
+        self.teller = Teller(config, ledger.told)
+        self.out: list[Output] = []
+
+    @property
+    def reach(self) -> int:
+        return max(self.config.history, 4 * self.block)
+
+    @property
+    def model_name(self) -> str | None:
+        return self.mode.name if self.mode else None
+
+    @property
+    def phase(self) -> phases.Phase:
+        return self.ledger.course.phase
+
+    def note(self, happening: phases.Happening) -> None:
+        """The only way to another phase."""
+        self.ledger.course.phase = phases.after(self.phase, happening, self.block)
+
+    @property
+    def stamp(self) -> tuple[int, datetime | None]:
+        """The latest sample's number and time, for an event."""
+        seq = max(self.history.end - 1, 0)
+        return seq, moment(self.history.time_of(seq))
+
+    def tell(self, event: events.Event) -> None:
+        """Publish an event, unless it is about samples that are being gone through again."""
+        if self.ledger.revision is None:
+            self.out.append(event)
+
+    def past(self, start: int, stop: int | None = None) -> Block:
+        history = self.history
+        rows = history.rows(start, stop)
+        held = history.flags[rows] & HELD != 0
+        return Block(history.values[rows], history.times[rows], history.labels[rows].tolist(), held)
+
+    def select_features(self, features: tuple[str, ...]) -> None:
+        ledger = self.ledger
+        self.history.select_features(ledger.features, features)
+        self.teller.select_features(ledger.features, features)
+        if self.mode is not None:
+            self.mode.select_features(features)
+            ledger.added += [name for name in features if name not in ledger.features and name not in ledger.added]
+        ledger.features = features
+
+    def take_snapshot(self) -> None:
+        self.snapshots.put(Snapshot(self.history.end, self.mode.record() if self.mode else None, self.ledger.course))
+        self.snapshots.thin_out(self.history)
+
+    def load(self, record: ModeRecord) -> Mode:
+        return Mode.from_record(record, self.ledger.features, self.config)
+
+    def mode_before(self, seq: int) -> Mode:
+        """A copy of the mode in use as it was before that sample, or as it is if that is out of reach."""
+        assert self.mode is not None
+        snapshot = self.snapshots.latest_by(seq)
+        if snapshot is None or snapshot.mode is None or snapshot.mode.name != self.mode.name:
+            return self.load(self.mode.record())
+        mode = self.load(snapshot.mode)
+        mode.teach(self.past(snapshot.seq, seq))
+        return mode

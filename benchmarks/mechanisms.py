@@ -1,0 +1,48 @@
+"""Every mechanism of the default model, and the numbers in `agent.tuning` that switch it off."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+from unittest import mock
+
+from agent import tuning
+
+OFF: dict[str, dict[str, float]] = {
+    # Which class?
+    "Discounted directions": {"METRIC_RANK": 0},
+    "Clusters": {"CLUSTERS_PER_CLASS": 1},
+    "The neighbours' vote": {"VOTE_WEIGHT": 0.0},
+    "Common tracking": {"COMMON_RATE": 0.0},
+    "Its momentum": {"MOMENTUM": 0.0},
+    "Season tracking": {"SEASON_RATE": 0.0},
+    "Tracking per cluster": {"OWN_RATE": 0.0},
+    "Caution with many features": {"FEW_FEATURES": 1e9},
+    "Steady tracking": {"STEADY_TRACKING": 1e-9},
+    "Episodes": {"EPISODE_SHARE": 1.0},
+    "The anchor": {"SMOOTH": 2.0},
+    "Fisher weights": {"FISHER_POWER": 0.0},
+    "Tracking of smooth classes": {"SMOOTH_TRACKING": 0.0},
+    # Is it new?
+    "Running means": {"MEAN_ROOM": 1e9},
+    "Their quick return": {"RETURN_SIGMAS": 1e9},
+    "Energy": {"ENERGY_MARGIN": 1e9},
+    "Each feature's range": {"RANGE_SIGMAS": 1e9},
+    "Wander": {"UNFINISHED_POWER": 0.0, "WANDER": 0.0},
+    "Shared wander": {"SHARED_WANDER": 0.0},
+    "Wander between classes": {"CLASS_WANDER": 0.0},
+    "Ageing in a spell": {"AGEING": 0.0},
+    "The wait before self-labels count": {"DELAY": 0.0},
+    "Labelled extremes": {"TAIL_SIGMAS": 1e9},
+    "Leverage": {"LEVERAGE": 0.0},
+    "Wild values": {"WILD_SPANS": 1e30},
+    "Tracking across a change": {"SPELL_TRACKING": 0.0},
+    "Slack after a fault": {"RETURN_SLACK": 1e-9},
+    "Slack after a gap": {"GAP_SLACK": 0.0},
+    # Which stored model?
+    "Carried drift": {"CARRIED_DRIFT": 0.0},
+    "Slack at a recall": {"GUESS_SLACK": 0.0, "LEAST_SLACK": 0.0},
+    "The test of an all-clear": {"ALL_CLEAR_DOUBT": 1e9},
+}
+
+
+def switched_off(name: str | None) -> AbstractContextManager[Any]:
+    return mock.patch.multiple(tuning, **OFF[name]) if name else nullcontext()

@@ -1,0 +1,124 @@
+"""Faults that must not pass for `normal`, and healthy streams that must not be called `unknown`."""
+
+import numpy as np
+import pytest
+
+from agent.evaluation.run import default_config, evaluate_arrays
+from agent.messages import events
+from agent.samples import Samples
+from tests.learn.scenes import smooth
+from tests.stream.plant import FEATURES, Plant, commissioned, step
+
+
+def watch(values, labelled, **keys):
+    times = 1.7e9 + 60.0 * np.arange(len(values))
+    return evaluate_arrays(values, ["normal"] * len(values), labelled, times, config=default_config(**keys))
+
+
+def of_kind(result, kind):
+    return [event for event in result.events if isinstance(event, kind)]
+
+
+def noise(*shape, seed=0):
+    return np.random.default_rng(seed).normal(size=shape)
+
+
+@pytest.mark.parametrize("size", [12, 800])
+@pytest.mark.parametrize("healthy", [noise(6000, 6), smooth(6000, 6, 0.8)], ids=["white", "smooth"])
+def test_a_sensor_that_steps_is_unknown_for_as_long_as_it_lasts(healthy, size):
+    values = healthy.copy()
+    values[400:5500, 2] += size
+    result = watch(values, 200)
+    assert (result.label[400:5500] == "unknown").all() and (result.label[5550:] == "normal").mean() > 0.97
+    [suspect], [recovered] = of_kind(result, events.SensorSuspect), of_kind(result, events.SensorRecovered)
+    assert (suspect.sensor, suspect.fault) == (recovered.sensor, "stepped") and recovered.seq > 5500
+
+
+def test_a_suspect_is_left_out_once_it_is_retired():
+    plant = commissioned()
+    plant.run(30, offset=step(3, 40))
+    plant.order("sensor_retire", sensor="s3")
+    assert (plant.state.label, plant.stream.summary().suspects) == ("normal", ())
+    assert plant.labels(10, offset=step(3, 40)) == ["normal"] * 10
+
+
+@pytest.mark.parametrize("others", [0, 1, 5])
+def test_a_meter_that_has_always_read_zero_starts_to_flow(others):
+    flow = np.where(np.arange(4000) >= 300, 0.02 + 0.002 * noise(4000), 0)
+    result = watch(np.c_[flow, 20 + noise(4000, others, seed=1)], 60)
+    assert (result.label[60:300] == "normal").mean() > 0.97 and (result.label[300:] == "unknown").all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_smooth_signal_slides_far_out_of_its_range(seed):
+    values = 90 + 2 * smooth(8000, 1, 0.95, seed) - 60 * np.clip((np.arange(8000) - 2000) / 1000, 0, 1)[:, None]
+    assert (watch(values, 1000).label[2500:] == "unknown").all()
+
+
+@pytest.mark.parametrize("wild", [-127, -9999, 4294967295])
+@pytest.mark.parametrize("row", [0, 3, 30, 49])
+@pytest.mark.parametrize("features", [1, 4])
+def test_a_wild_value_among_the_labels_hides_no_fault(wild, row, features):
+    values = 20 + 0.1 * noise(900, features)
+    values[row, 0] = wild
+    values[200:, 0] += 2
+    result = watch(values, 50)
+    assert (result.label[50:200] == "normal").mean() > 0.95 and (result.label[200:] == "unknown").all()
+
+
+@pytest.mark.parametrize("features", [400, 1000])
+def test_healthy_noise_on_many_features_stays_known(features):
+    assert (watch(noise(500, features), 60).label[60:] == "normal").mean() > 0.98
+
+
+def test_what_was_labelled_stays_known_after_long_at_one_end_of_its_range():
+    values = 0.3 * smooth(9000, 2, 0.9) + 5 * np.sin(np.arange(9000) / 30)[:, None]
+    values[1000:8000] = 0.3 * smooth(7000, 2, 0.9, 1) + 4
+    assert (watch(values, 1000).label[1000:] == "normal").mean() > 0.99
+
+
+def test_a_stream_that_has_seen_little_says_so_until_it_has_seen_its_range():
+    plant = Plant()
+    values = np.sin(np.arange(6000)[:, None] / 80 + np.arange(10)) + 0.01 * noise(6000, 10)
+    plant.feed(Samples(FEATURES, values[:50], np.arange(50.0), ["normal"] * 50))
+    made = plant.feed(Samples(FEATURES, values[50:60], np.arange(50.0, 60)))
+    assert plant.stream.summary().learning_range
+    made += plant.feed(Samples(FEATURES, values[60:], np.arange(60.0, 6000)))
+    assert not plant.stream.summary().learning_range
+    assert np.mean([prediction.label == "normal" for prediction in made]) > 0.97
+
+
+def test_a_weekday_and_a_setpoint_are_not_stuck_sensors():
+    hours = np.arange(24 * 120)
+    setpoint = np.where(hours < 2000, 18 + 3 * (hours % 24 > 6), 18)
+    assert not of_kind(watch(np.c_[noise(len(hours), 4), hours // 24 % 7, setpoint], 24 * 14), events.SensorSuspect)
+
+
+@pytest.mark.parametrize("length", range(4, 16))
+def test_labels_are_asked_for_only_within_a_spell(length):
+    plant = commissioned()
+    for _ in range(3):
+        plant.run(length, mode=2)
+        plant.run(12)
+    in_spell = False
+    for event in plant.events():
+        assert in_spell or not isinstance(event, events.NeedsLabels)
+        in_spell = isinstance(event, events.UnknownStarted) or (in_spell and not isinstance(event, events.UnknownEnded))
+    assert not plant.stream.summary().needs_labels
+
+
+def test_a_labelled_week_of_ordinary_variation_is_one_mode():
+    minutes = np.arange(14 * 288)
+    occupied = (minutes % 288 > 96) & (minutes % 288 < 216) & (minutes // 288 % 7 < 5)
+    values = smooth(len(minutes), 4, 0.995) + np.outer(occupied, [8, 1, 0, 0.5])
+    result = evaluate_arrays(values, np.where(occupied, "occupied", "empty"), 7 * 288)
+    assert set(result.model[10:]) == {"mode-1"} and result.accuracy > 0.95
+
+
+def test_sensitivity_moves_the_limit():
+    values = noise(900, 4)
+    values[300::20, 0] = np.linspace(3, 8, 30)
+    low, normal, high = (
+        (watch(values, 250, sensitivity=each).label[300::20] == "unknown").sum() for each in ("low", "normal", "high")
+    )
+    assert 0 < low < normal < high

@@ -22,7 +22,7 @@ from agent.detect.state import (
     Reference,
 )
 
-_ONSET = 0.6  # of the tracker's memory: the first part of a spell, which gives its change a direction
+_ONSET = 1.5  # times the tracker's memory: the first part of a spell, which gives its change a direction
 _GAP = 5  # times the longest recent interval
 _SHORTEST_GAP = 86400.0  # seconds, so that a restart or a bursty sender changes no prediction
 
@@ -86,16 +86,10 @@ def _damping(charts: Charts) -> float:
 
 
 @helper
-def _drop_if_returned(charts: Charts, chart: int) -> None:
-    """A mean would outlast its cause, so it goes once the next shorter chart clearly lacks its offset."""
-    gauges, own = charts.gauges[0], charts.charts[chart]
-    whole, shared = _product(charts, chart - 1, chart, chart), _product(charts, chart - 1, chart, chart - 1)
-    if shared < whole / 2 and whole - shared > gauges.return_sigmas * math.sqrt(max(whole, 0.0)):
-        if chart == LONG and own.distance > 4 * own.limit:  # a long fault is over, and has hidden some drift
-            gauges.slack = max(gauges.slack, gauges.return_slack)
-        for j in range(charts.vectors.shape[1]):
-            charts.vectors[chart, j] *= np.float32(0.0 if chart == LONG else 0.4)
-        own.distance = _distance(charts, chart, chart)
+def _lacks(charts: Charts, chart: int, mean: int) -> bool:
+    """Whether that chart's latest offset clearly lacks what a longer mean shows."""
+    whole, shared = _product(charts, chart, mean, mean), _product(charts, chart, mean, chart)
+    return shared < whole / 2 and whole - shared > charts.gauges[0].return_sigmas * math.sqrt(max(whole, 0.0))
 
 
 @helper
@@ -112,10 +106,13 @@ def accumulate(charts: Charts) -> float:
         for j in range(len(mean)):
             mean[j] += rate * (damping * vectors[SAMPLE, j] - mean[j]) * np.float32(charts.weight[j] > 0)
         own.distance = _distance(charts, chart, chart)
-        if 2 * own.distance > own.limit:
-            _drop_if_returned(charts, chart)
         worst = max(worst, _chart_misfit(charts, chart))
-    return worst
+    # A mean would outlast its cause.
+    if worst > 1 and _chart_misfit(charts, LONG) > 1 and _lacks(charts, SHORT, LONG):
+        vectors[LONG], charts.charts[LONG].distance = 0, 0.0
+        gauges.slack = max(gauges.slack, gauges.return_slack)  # the fault has hidden some drift
+    has_returned = worst > 1 and _chart_misfit(charts, _worst_mean(charts)) > 1 and _lacks(charts, SAMPLE, _worst_mean(charts))
+    return min(worst, 1.0) if has_returned else worst
 
 
 @kernel

@@ -20,7 +20,7 @@ _FACTOR = 4.0  # times the typical variance: a direction that is more than noise
 _SMOOTH_DIRECTIONS = 16
 _CLASS_PRIOR = 10  # rows
 _LARGEST_EXACT = 96  # dimensions
-_UNSEEN_DRIFT = 1.5e-5  # of a sample's variance for each label: the more labels, the slower the level is followed
+
 
 
 class Past(NamedTuple):
@@ -140,7 +140,7 @@ def fit_charts(offsets: np.ndarray, centres: np.ndarray, rows: np.ndarray, vouch
     lasting = (short / sample - whites[SHORT]).clip(0)
     carried = np.sort(lasting[:rank])[(rank - 1) // 4]
     slow = np.where(is_factor, lasting, (old_short / old - whites[SHORT]).clip(0)) ** 1.5
-    unseen = min(_UNSEEN_DRIFT * past.labels, 0.02)
+    unseen = min(tuning.UNSEEN_DRIFT * past.labels, 0.02)
     shares = np.ones_like(sample), np.maximum(lasting, carried), np.maximum(slow, carried * age) + unseen
     variances = sample * (np.array(shares) + whites[:, None] * (whites < 1)[:, None])
 

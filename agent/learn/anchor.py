@@ -81,7 +81,7 @@ class Anchor:
         anchor.seen = seen = stored_array(arrays, "anchor.seen", np.int64, None)
         counted = ((labels >= 0) & (labels < len(seen))).all() and ((seen >= 0) & (seen < 2**53)).all()
         require(
-            counted and np.isfinite(anchor.origin).all() and not np.isinf(anchor.values).any(),
+            counted and np.isfinite([*anchor.origin, *anchor.draws]).all() and not np.isinf(anchor.values).any(),
             "its labelled samples are not valid",
         )
         return anchor

@@ -199,7 +199,7 @@ def test_a_file_with_no_labels_gets_them_as_train_gives_them(tmp_path):
     values = np.random.default_rng(0).normal(size=(300, 4))
     values[250:] += 20
     path = write(tmp_path / "in.csv", values, [""] * 300)
-    figures = json.loads(evaluate(path, "--label", "normal", "--to", int(T0 + 99 * DAY), "--json"))
+    figures = json.loads(evaluate(path, "--label", "normal", "--to", int(T0 + 99 * DAY), "--json").splitlines()[0])
     assert figures["scored"] == 0 and figures["unknown_share"] == pytest.approx(50 / 200, abs=0.02)
     assert "add it" in evaluate(path, "--to", "2026-01-01", code=1)
 

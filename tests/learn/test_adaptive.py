@@ -91,7 +91,7 @@ def test_a_stored_model_takes_another_window_length():
 def test_every_array_of_a_stored_model_is_checked():
     record = run(VALUES, LABELS)[1].record()
     for name, array in record.arrays.items():
-        spoiled = [np.zeros(array.shape, np.int64), array[None]]
+        spoiled = [np.zeros(array.shape, np.uint8), array[None]]
         if array.size and array.dtype != bool:
             spoiled.append(np.full_like(array, np.inf if array.dtype.kind == "f" else -1))
         for wrong in spoiled:

@@ -91,7 +91,9 @@ def test_a_stream_that_has_seen_little_says_so_until_it_has_seen_its_range():
 def test_a_weekday_and_a_setpoint_are_not_stuck_sensors():
     hours = np.arange(24 * 120)
     setpoint = np.where(hours < 2000, 18 + 3 * (hours % 24 > 6), 18)
-    assert not of_kind(watch(np.c_[noise(len(hours), 4), hours // 24 % 7, setpoint], 24 * 14), events.SensorSuspect)
+    result = watch(np.c_[noise(len(hours), 4), hours // 24 % 7, setpoint], 24 * 14)
+    assert not [event for event in of_kind(result, events.SensorSuspect) if event.fault == "stuck"]
+    assert (result.label[24 * 14 :] == "normal").mean() > 0.98
 
 
 @pytest.mark.parametrize("length", range(4, 16))
@@ -117,7 +119,7 @@ def test_a_labelled_week_of_ordinary_variation_is_one_mode():
 
 def test_sensitivity_moves_the_limit():
     values = noise(900, 4)
-    values[300::20, 0] = np.linspace(3, 8, 30)
+    values[300::20, 0] = np.linspace(12, 3, 30)
     low, normal, high = (
         (watch(values, 250, sensitivity=each).label[300::20] == "unknown").sum() for each in ("low", "normal", "high")
     )

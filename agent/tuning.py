@@ -6,7 +6,6 @@ The ablation and its tests switch a mechanism off by patching its number here. K
 # Which class?
 METRIC_RANK = 16  # directions of variation that the moving windows discount
 CLUSTERS_PER_CLASS = 4
-REVIEW = 1000  # samples kept between two reviews of the clusters, at most
 VOTE_WEIGHT = 0.5  # the power of the neighbours' votes, beside the clusters' own fit
 COMMON_RATE = 0.04  # the share of a sample's offset by which all classes follow it, while they take turns
 SEASON_RATE = 0.25  # more of the same, along the strongest direction
@@ -21,7 +20,7 @@ STEADY_TRACKING = 1.0  # divided by the number of labels, the rate at which a st
 SMOOTH_TRACKING = 0.25  # the share of that rate for a smooth stream of several classes
 
 # Is it new?
-SIGMAS = 3.3  # the least limit of each chart, as a one-sided normal quantile
+SIGMAS = 3.4  # the least limit of each chart, as a one-sided normal quantile
 MARGIN = 1.1  # over the 98th percentile of held-out squared distances
 SENSITIVITY = {"low": 1.8, "normal": 1.0, "high": 0.7}  # times the limits on squared distances
 MEAN_SAMPLES = (6, 36)  # in the running means

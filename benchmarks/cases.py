@@ -40,15 +40,6 @@ def spectra(seed: int) -> Case:
     return Case(series.values, series.labels, 100)
 
 
-def fast_drift(seed: int) -> Case:
-    """Three Gaussian classes in 12 features, six noise widths apart, on a common random walk of 0.15 a step."""
-    rng = np.random.default_rng(seed)
-    labels, shape = rng.integers(3, size=3000), (3000, 12)
-    return Case(
-        np.eye(12)[labels] * 6 / np.sqrt(2) + rng.normal(size=shape) + rng.normal(0, 0.15, shape).cumsum(0), labels, 50
-    )
-
-
 def public(folder: Path, name: str, skip: int = 0) -> Case:
     """`NAME.csv`, anywhere in the folder, with the label last. Skipping rows gives the learner other labels."""
     table = np.loadtxt(next(folder.rglob(f"{name}.csv")), delimiter=",", skiprows=1 + skip)

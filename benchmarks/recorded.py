@@ -51,7 +51,7 @@ def healthy_row(folder: Path, name: str, sensitivity: str, peers: bool, jobs: in
     return {
         "File": f"`{name}`",
         "driftgate": worst(runs, "driftgate"),
-        "Its events a month": f"{np.mean([monthly for _, monthly in runs]):.1f}",
+        "Its events a month": f"{np.mean([monthly for _, monthly in runs]):,.1f}",
         "From later starts": ", ".join(worst(run(skip, False), "driftgate") for skip in LATER_STARTS),
     } | {contender: worst(runs, contender) for contender in DETECTORS if peers}
 

@@ -1,4 +1,4 @@
-"""What an engineer would try first. Each is fitted to the labelled rows, and a detector alarms over their 99th percentile."""
+"""What an engineer would try first, fitted to the labelled rows. A detector alarms over their 99th percentile."""
 
 import numpy as np
 from river.anomaly import HalfSpaceTrees

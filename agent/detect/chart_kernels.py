@@ -93,8 +93,8 @@ def _lacks(charts: Charts, chart: int, mean: int) -> bool:
 
 
 @helper
-def accumulate(charts: Charts) -> float:
-    """Add the measured sample to the running means, in which noise cancels, and return their worst misfit."""
+def accumulate(charts: Charts, judged: bool) -> float:
+    """Add the measured sample to the running means, in which noise cancels. If `judged`, return their misfit."""
     gauges, vectors, sample = charts.gauges[0], charts.vectors, charts.charts[SAMPLE]
     if sample.limit == 0:
         return 0.0
@@ -105,14 +105,16 @@ def accumulate(charts: Charts) -> float:
         rate = np.float32(own.rate)
         for j in range(len(mean)):
             mean[j] += rate * (damping * vectors[SAMPLE, j] - mean[j]) * np.float32(charts.weight[j] > 0)
-        own.distance = _distance(charts, chart, chart)
+        own.distance = _distance(charts, chart, chart) if judged else 0.0
         worst = max(worst, _chart_misfit(charts, chart))
     # A mean would outlast its cause.
     if worst > 1 and _chart_misfit(charts, LONG) > 1 and _lacks(charts, SHORT, LONG):
         vectors[LONG], charts.charts[LONG].distance = 0, 0.0
         gauges.slack = max(gauges.slack, gauges.return_slack)  # the fault has hidden some drift
-    has_returned = worst > 1 and _chart_misfit(charts, _worst_mean(charts)) > 1 and _lacks(charts, SAMPLE, _worst_mean(charts))
-    return min(worst, 1.0) if has_returned else worst
+    has_returned = (
+        worst > 1 and _chart_misfit(charts, _worst_mean(charts)) > 1 and _lacks(charts, SAMPLE, _worst_mean(charts))
+    )
+    return min(worst, 1.0) if has_returned else worst * judged
 
 
 @kernel

@@ -30,8 +30,8 @@ def mean_of_seen(values: np.ndarray) -> np.ndarray:
 def completed(offsets: np.ndarray) -> np.ndarray:
     """Each gap gets what the row's other features suggest, and noise, or the sensor would seem ever more exact."""
     gaps = offsets != offsets
-    if not gaps.any():
-        return offsets
+    if gaps.mean() < 1e-3:
+        return np.where(gaps, 0, offsets)
     seen = np.count_nonzero(~gaps, axis=0)
     rows = np.where(gaps, 0, offsets).astype(np.float64) * (seen >= min(FEWEST_VALUES, len(gaps) / 2))
     width = np.sqrt((rows**2).sum(axis=0) / np.maximum(seen, 1))

@@ -22,7 +22,6 @@ _CLASS_PRIOR = 10  # rows
 _LARGEST_EXACT = 96  # dimensions
 
 
-
 class Past(NamedTuple):
     """What the reference stands for."""
 

@@ -36,10 +36,10 @@ class Detection:
             return
         first, times, unknown = item.predictions.seq, item.predictions.times, item.label == NONE
         fault, healthy = item.scored & item.untaught, item.scored & ~item.untaught
-        self._hits += np.count_nonzero(fault & unknown)
-        self._misses += np.count_nonzero(fault & ~unknown)
-        self._false += np.count_nonzero(healthy & unknown)
-        self._healthy += np.count_nonzero(healthy)
+        self._hits += int(np.count_nonzero(fault & unknown))
+        self._misses += int(np.count_nonzero(fault & ~unknown))
+        self._false += int(np.count_nonzero(healthy & unknown))
+        self._healthy += int(np.count_nonzero(healthy))
         self._healthy_seconds += np.nansum(np.diff(times, prepend=self._last_time)[healthy].clip(0))
         in_spell, self._last_time = np.full(len(times), self._in_spell), times[-1]
         for edge in edges:
@@ -59,14 +59,14 @@ class Detection:
         """NaN for what cannot be told."""
         self._count_held()
         samples, seconds = np.median(self._delays, axis=0).tolist() if self._delays else (math.nan, math.nan)
-        hits, wrong, months = int(self._hits), int(self._misses + self._false), float(self._healthy_seconds) / _MONTH
+        hits, wrong, months = self._hits, self._misses + self._false, float(self._healthy_seconds) / _MONTH
         return {
             "faults": self._faults,
             "found": len(self._delays),
             "median_delay_samples": samples,
             "median_delay_seconds": seconds,
             "f1": 2 * hits / (2 * hits + wrong) if self._faults else math.nan,
-            "false_share": int(self._false) / int(self._healthy) if self._healthy else math.nan,
+            "false_share": self._false / self._healthy if self._healthy else math.nan,
             "false_events": int(self._false_events),
             "false_events_a_month": int(self._false_events) / months if months else math.nan,
         }

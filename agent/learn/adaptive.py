@@ -41,6 +41,7 @@ DEFAULT_WINDOW = 200
 
 _FEWEST_FOR_RATE = 50  # labels
 _SETTLED_SHARE = 0.5
+_REVIEW = 250  # per feature, the most samples kept between two refits of the windows
 _DRIFT_SPAN = 100  # samples
 
 
@@ -57,7 +58,7 @@ class AdaptiveKnn:
             np.zeros(1, PROGRESS),
             np.zeros((PENDING_ROWS, n_features + 1)),
             np.zeros(0, np.float32),
-            np.zeros((config.k, 2)),
+            np.zeros((2 * config.k, 2)),
         )
         self._work.progress[["bar", "fit_in", "fit_interval", "refit_at"]] = 1, 4, 4, 1
         self._mark, self._pace = np.zeros(n_features), np.zeros(2)  # the drift, and (when that was, its pace since)
@@ -159,11 +160,11 @@ class AdaptiveKnn:
             )  # the run is no episode after all, and its own offset was lag
         progress["usual_class"] = usual
         progress["unfinished"], progress["fresh_labels"], progress["surprises"] = survey.unfinished, 0, 0
-        # A fit takes as long as thousands of samples. Only a smooth stream keeps showing more of its range.
-        age = max(learned, int(progress["unlearned"]))
-        progress["fit_in"] = progress["fit_interval"] = max(
-            age // 10, 4, 0 if progress["smooth"] else (age - 10 * progress["labels"]) // 2
-        )
+        # A fit takes as long as thousands of samples. A smooth stream keeps showing more of its range, a steady one
+        # has its season to learn, and one whose classes take turns is followed closely anyway.
+        age, is_steady = max(learned, unlearned), progress["run"] >= tuning.STEADY_RUN
+        rarely = 0 if progress["smooth"] else (age - 10 * labels) // 2 if is_steady else 2 * (age - labels)
+        progress["fit_in"] = progress["fit_interval"] = max(age // 10, 4, rarely)
         self._measure_pace()
 
     def _refit_classifier(self) -> None:
@@ -180,7 +181,7 @@ class AdaptiveKnn:
         self._landmarks = self._anchor.landmarks() if progress["smooth"] else no_landmarks()
         # Often while a cluster is young, then rarely; more rarely for wide samples, whose windows are renewed slowly.
         age = progress["kept"] - progress["young_since"]
-        progress["refit_at"] = progress["kept"] + min(max(age // 6, age - 300, 3), tuning.REVIEW)
+        progress["refit_at"] = progress["kept"] + min(max(age // 6, age - 300, 3), _REVIEW * max(self.n_features, 4))
         progress["caution"] = min(tuning.FEW_FEATURES / self.n_features, 1.0)
         progress["episode_share"] = tuning.EPISODE_SHARE
         progress["steady_run"], progress["most_clusters"] = tuning.STEADY_RUN, tuning.CLUSTERS_PER_CLASS
@@ -335,7 +336,7 @@ class AdaptiveKnn:
         """A copy's arrays must be writable, which those of a mapped pickle are not."""
         return self.from_record, (
             self.record(),
-            LearnerConfig(k=len(self._work.neighbours), window=self._windows.window.shape[1]),
+            LearnerConfig(k=len(self._work.neighbours) // 2, window=self._windows.window.shape[1]),
         )
 
     def _resize_windows(self, slots: int) -> None:

@@ -22,6 +22,7 @@ YOUNG_CLASS = 16  # samples
 _LEAST_SENSORS = 1 / 3
 _FAR = 2.25  # times the detector's limit, from every cluster of the sample's class
 _CONFIDENT = 0.9
+_CLEAR = 0.98  # a smooth stream follows only such samples, as its mistakes come in runs
 _SURPRISES_PER_FIT = 6
 
 
@@ -160,10 +161,9 @@ def _step(
         detector.mind_the_gap(charts, rows.times[i])
         _count_run(charts, work, label if labelled else nearest)
     misfit = alone = _measure(windows, charts, c, progress.smooth)
+    is_steady = progress.smooth or (progress.run >= progress.steady_run and not _in_episode(work))
     if watching and own == c:
-        lasting = detector.accumulate(charts)
-        if progress.smooth or (progress.run >= progress.steady_run and not _in_episode(work)):
-            misfit = max(misfit, lasting)
+        misfit = max(misfit, detector.accumulate(charts, is_steady))
 
     ready, usable = progress.labels >= LEAST_LABELS, present >= _LEAST_SENSORS
     status = NO_MODEL if not ready else TOO_FEW_SENSORS if not usable else NOVEL if misfit > 1 else KNOWN
@@ -186,7 +186,7 @@ def _step(
             progress.unplaced = out.learned[i] = True
             return
         if own != c:
-            misfit = max(_measure(windows, charts, own, progress.smooth), detector.accumulate(charts))
+            misfit = max(_measure(windows, charts, own, progress.smooth), detector.accumulate(charts, is_steady))
         news = 2 if misfit > progress.clearly_new or clusters[own].count < YOUNG_CLASS else 1
     elif status == KNOWN:
         news, progress.self_labelled = 0, True
@@ -196,7 +196,7 @@ def _step(
             _follow_slowly(windows, charts, progress.spell_rate, progress.unlearned)
         return
     _remember(charts, reference, work, windows.level[RESIDUAL], clusters[own].label, news)
-    _learn(windows, charts, work, own, labelled, belief > _CONFIDENT)
+    _learn(windows, charts, work, own, labelled, belief > _CLEAR)
     out.learned[i] = True
 
 

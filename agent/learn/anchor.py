@@ -12,7 +12,7 @@ from agent.learn.state import Landmarks
 from agent.stored import Arrays, require, selected_columns, stored_array
 
 _MOST_FEATURES = 64  # in the search
-_PRIOR_POWER = 0.4  # a class thinned n times has its neighbours about n^0.2 times as far away
+_PRIOR_POWER = 0.6  # a class thinned n times has its neighbours about n^0.3 times as far away
 
 
 class Anchor:

@@ -62,11 +62,11 @@ def _clear(nearest: Floats2) -> None:
 
 @helper
 def find_neighbours(windows: Windows, work: Workspace, likeliest: int) -> None:
-    """Fill `work.neighbours`, nearest first. Places that stay empty get class -1.
+    """Fill the first k of `work.neighbours`, nearest first. Places that stay empty get class -1.
 
     The likeliest cluster goes first, after which the first few axes rule most of the others out.
     """
-    nearest = work.neighbours
+    nearest = work.neighbours[: len(work.neighbours) // 2]
     _clear(nearest)
     for turn in range(len(windows.clusters)):
         c = likeliest if turn == 0 else turn - (turn <= likeliest)
@@ -81,7 +81,7 @@ def find_neighbours(windows: Windows, work: Workspace, likeliest: int) -> None:
 
 @helper
 def nearest_by_anchor(landmarks: Landmarks, work: Workspace, values: Floats) -> tuple[int, float]:
-    """The class whose k nearest labelled samples are nearest on average, and how clearly so, up to 1.
+    """The class whose 2k nearest labelled samples are nearest on average, and how clearly so, up to 1.
 
     Far from all of them, the classes' distances are alike, and so it is unsure.
     """

@@ -117,4 +117,4 @@ class Workspace(NamedTuple):
     progress: Annotated[np.ndarray, PROGRESS, 1]  # one record
     pending: Floats2  # labelled samples, each with its class in a last column
     distances: Singles  # scratch: to the samples of one window or class
-    neighbours: Floats2  # scratch: k x (squared distance, class)
+    neighbours: Floats2  # scratch: 2k x (squared distance, class); the windows use the first k

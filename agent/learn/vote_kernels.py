@@ -83,7 +83,7 @@ def best_cluster_of(clusters: np.ndarray, label: int) -> int:
 def nearest_by_windows(windows: Windows, charts: Charts, work: Workspace) -> tuple[int, float]:
     """The likeliest class, and its share of the belief."""
     _place(windows, charts)
-    clusters, neighbours = windows.clusters, work.neighbours
+    clusters, neighbours = windows.clusters, work.neighbours[: len(work.neighbours) // 2]
     best = _weigh_clusters(windows)
     label = clusters[best].label
     most = belief_in_class(clusters, label)

@@ -52,7 +52,7 @@ def parts(stored: Mapping[str, bytes], config: StreamConfig) -> dict[str, bytes]
     for name, data in stored.items():
         try:
             upgraded[name] = pack(upgrades[name.partition("/")[0]](data))
-        except (StateError, KeyError, TypeError, ValueError):
+        except (StateError, LookupError, TypeError, ValueError):
             continue
     return upgraded
 

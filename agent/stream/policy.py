@@ -107,17 +107,19 @@ class Policy:
         end, before, in_reach = state.history.end, state.mode_before(onset), onset >= state.history.first
         earlier = state.history.labels[state.history.rows(state.ledger.course.since, onset)]
         evidence = weigh(before, state.past(onset), earlier, state.block, state.config.alarm)
+        may_wait = in_reach and end - onset < _LONGEST_TRIAL * state.block
         if not evidence.new_mode and not any(state.past(end - several(state.block)).labels):
             novel = self._novel_rows()
             state.note(phases.LabelsStopped(int(novel[0]), end) if len(novel) else phases.Settled())
         elif evidence.change and in_reach:  # a stray sample opened it, and the change came later
             state.note(phases.Undecided(onset + evidence.change, onset + evidence.change + state.block))
-        elif evidence.new_mode:
+        elif evidence.new_mode and not (before.is_smooth and may_wait and any(state.past(end - 1).labels)):
             cause: events.Cause = "unknown" if evidence.mostly_novel else "errors"
             state.tell(events.Drift(seq=state.stamp[0], ts=state.stamp[1], model=before.name, cause=cause))
             self._search()
-        elif evidence.drifted and end - onset < _LONGEST_TRIAL * state.block and in_reach:
-            state.note(phases.Undecided(onset, end + state.block))  # the resting class has yet to be seen
+        elif evidence.drifted and may_wait:
+            # The resting class has yet to be seen. Or the stream is smooth, and a block is too short to tell a mode by.
+            state.note(phases.Undecided(onset, end + state.block))
         else:
             state.note(phases.Settled())
 

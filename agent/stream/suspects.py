@@ -16,8 +16,11 @@ def lone_suspect(state: StreamState, novel: np.ndarray) -> str | None:
     mode, told, features = state.mode, state.ledger.told, state.ledger.features
     if mode is None or len(features) < _FEWEST_SENSORS or not told.deviating or told.stepped:
         return None
+    column = features.index(told.deviating[0])
+    if (habit := told.sensors[column])["repeats"] + habit["run"] > habit["changes"]:
+        return None  # a setpoint or an idle meter does move in steps
     values = state.history.values[state.history.rows(0)[novel - state.history.first]]
-    whole, rest = mode.judge(values), mode.judge(_with_column(values, features.index(told.deviating[0]), np.nan))
+    whole, rest = mode.judge(values), mode.judge(_with_column(values, column, np.nan))
     plain = (whole.status == NOVEL).all() and whole.misfit.mean() > _PLAIN_RATIO * rest.misfit.mean()
     return told.deviating[0] if (rest.status == KNOWN).all() and (plain or len(told.deviating) == 1) else None
 

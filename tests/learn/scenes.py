@@ -77,7 +77,7 @@ def classes_that_circle():
 
 def many_features_that_overlap():
     labels = mixed(4000, 3)
-    return nearest_right(drifting(labels, features=150, gap=4, drift=0), labels, 600)
+    return np.mean([nearest_right(drifting(labels, 150, gap=3, drift=0, seed=seed), labels, 300) for seed in range(3)])
 
 
 def one_class_whose_sensors_walk():
@@ -132,8 +132,8 @@ def swings_with_no_offset():
 
 
 def a_slow_slide():
-    values = smooth(6000, 2, 0.98, seed=7)
-    values[:, 0] += 15 * np.clip((np.arange(6000) - 1500) / 1500, 0, 1)
+    values = smooth(6000, 8, 0.98)
+    values[:, 0] += 25 * np.clip((np.arange(6000) - 1500) / 1500, 0, 1)
     return unknown(values, 1000)[3000:].mean()
 
 

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+
 from agent import compiled
 from agent.detect import metric_kernels
 from agent.learn import search_kernels, tracking_kernels

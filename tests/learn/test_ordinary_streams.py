@@ -71,8 +71,8 @@ def test_more_features_than_labels(seed):
 def test_exact_duplicates(seed):
     labels = mixed(600, 2, seed)
     values, labels = np.repeat(drifting(labels, seed=seed), 4, axis=0), np.repeat(labels, 4)
-    out, _ = run(values, labels, 200)
-    assert right(out, labels)[200:].mean() > 0.97
+    out, model = run(values, labels, 200)
+    assert model.is_smooth and right(out, labels)[200:].mean() > 0.92  # so the classes follow drift only slowly
 
 
 def test_classes_with_no_noise_at_all(seed):

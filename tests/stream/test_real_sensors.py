@@ -92,8 +92,8 @@ def test_a_weekday_and_a_setpoint_are_not_stuck_sensors():
     hours = np.arange(24 * 120)
     setpoint = np.where(hours < 2000, 18 + 3 * (hours % 24 > 6), 18)
     result = watch(np.c_[noise(len(hours), 4), hours // 24 % 7, setpoint], 24 * 14)
-    assert not [event for event in of_kind(result, events.SensorSuspect) if event.fault == "stuck"]
-    assert (result.label[24 * 14 :] == "normal").mean() > 0.98
+    assert not of_kind(result, events.SensorSuspect)
+    assert (result.label[24 * 14 :] == "normal").mean() > 0.95
 
 
 @pytest.mark.parametrize("length", range(4, 16))

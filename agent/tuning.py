@@ -16,7 +16,7 @@ FISHER_POWER = 1.0  # of the labelled samples' feature weights
 SMOOTH = 0.15  # the share of variation that carries over between samples, above which self-labels are not kept
 STEADY_RUN = 12  # samples of one class in a row, after which classes no longer count as taking turns
 EPISODE_SHARE = 0.125  # of a long run of an unusual class, the samples that count towards the range; 1 for no episodes
-STEADY_TRACKING = 1.0  # divided by the number of labels, the rate at which a steady stream is followed
+STEADY_TRACKING = 1.0  # divided by about the number of labels, the rate at which a steady stream is followed
 SMOOTH_TRACKING = 0.25  # the share of that rate for a smooth stream of several classes
 
 # Is it new?

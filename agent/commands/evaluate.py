@@ -137,6 +137,7 @@ def _detection_lines(figures: dict[str, Any]) -> Iterator[str]:
         yield "  F1        {f1:.4f}  ({false_share:.1%} of the other samples were unknown)".format_map(found)
     if figures["scored"]:
         monthly = found["false_events_a_month"]
-        yield f"  false     {found['false_events']:,} events" + f"  ({monthly:.2f} a month)" * (monthly == monthly)
+        count = found["false_events"]
+        yield f"  false     {count:,} event{'s' * (count != 1)}" + f"  ({monthly:.2f} a month)" * (monthly == monthly)
     else:
         yield f"  spells    {figures['events'].get('unknown_started', 0):,}"

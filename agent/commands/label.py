@@ -18,7 +18,7 @@ from agent.commands._operating import TIME_HELP, Target
 @click.option(
     "--new-mode/--same-mode",
     default=None,
-    help="Whether the samples start a new operating mode. Default: yes, if unknown samples get the usual class.",
+    help="Whether the samples start a new operating mode. Default: yes, if unknown samples get the resting class.",
 )
 @config_option
 def command(stream: str, label: str, start: str, end: str | None, new_mode: bool | None, config_path: Path) -> None:

@@ -137,7 +137,7 @@ def fit_charts(offsets: np.ndarray, centres: np.ndarray, rows: np.ndarray, vouch
     old, old_short = squares[:, vouched].mean(axis=1) / np.maximum(sizes, 1) + 1e-9
     is_factor = (old > _FACTOR * median(np.repeat(old, sizes))) & (features >= 4)
     lasting = (short / sample - whites[SHORT]).clip(0)
-    carried = np.sort(lasting[:rank])[(rank - 1) // 4]
+    carried = np.sort(lasting[:rank])[max((rank - 1) // 4, rank // 2 - 3)]  # of a few, half may well be smooth
     slow = np.where(is_factor, lasting, (old_short / old - whites[SHORT]).clip(0)) ** 1.5
     unseen = min(tuning.UNSEEN_DRIFT * past.labels, 0.02)
     shares = np.ones_like(sample), np.maximum(lasting, carried), np.maximum(slow, carried * age) + unseen

@@ -39,7 +39,7 @@ from agent.stored import MOST_CLASSES, filled, named, require, selected_columns,
 KIND = "adaptive"
 DEFAULT_WINDOW = 200
 
-_FEWEST_FOR_RATE = 50  # labels
+_SHORTEST_MEMORY = 30  # samples, of the steady tracker
 _SETTLED_SHARE = 0.5
 _REVIEW = 250  # per feature, the most samples kept between two refits of the windows
 _DRIFT_SPAN = 100  # samples
@@ -149,7 +149,7 @@ class AdaptiveKnn:
         # One smooth class cannot show whether it drifts or is failing.
         follows = self._detector.charts.charts[SAMPLE]["limit"] > 0
         follows &= not progress["smooth"] or len(set(clusters["label"])) > 1
-        progress["steady_rate"] = follows * tuning.STEADY_TRACKING / max(progress["labels"], _FEWEST_FOR_RATE)
+        progress["steady_rate"] = follows * tuning.STEADY_TRACKING / max(labels - 20, _SHORTEST_MEMORY)
         progress["steady_rate"] *= tuning.SMOOTH_TRACKING if progress["smooth"] else 1
         progress["spell_rate"] = tuning.SPELL_TRACKING * progress["steady_rate"]
         counts = np.bincount(self._detector.reference.rows["label"][:rows], minlength=1)

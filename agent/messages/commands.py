@@ -34,7 +34,7 @@ class Label(Request, frozen=True, kw_only=True):
     end: End = msgspec.field(name="to", default=None)
     new_mode: Annotated[
         bool | None,
-        Meta(description="Whether they start a new operating mode. Default: yes, if the usual class has moved."),
+        Meta(description="Whether they start a new operating mode. Default: yes, if the resting class has moved."),
     ] = None
 
 

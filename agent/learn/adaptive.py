@@ -145,7 +145,7 @@ class AdaptiveKnn:
         if progress["fresh_labels"] and 2 * progress["labels"] >= learned:
             progress["smooth"] = survey.smoothness > tuning.SMOOTH or (progress["smooth"] and progress["bar"] < 1)
         elif self.n_classes == 1:  # a quiet night can pass for noise, and one class has no anchor to go stale
-            progress["smooth"] |= survey.smoothness > 3 * tuning.SMOOTH
+            progress["smooth"] |= survey.smoothness > 2 * tuning.SMOOTH
         # One smooth class cannot show whether it drifts or is failing.
         follows = self._detector.charts.charts[SAMPLE]["limit"] > 0
         follows &= not progress["smooth"] or len(set(clusters["label"])) > 1

@@ -80,9 +80,10 @@ def many_features_that_overlap():
     return np.mean([nearest_right(drifting(labels, 150, gap=3, drift=0, seed=seed), labels, 300) for seed in range(3)])
 
 
-def one_class_whose_sensors_walk():
-    walk = np.random.default_rng(1).normal(0, 0.05, (3000, 12)).cumsum(0)
-    return 1 - unknown(rng().normal(size=(3000, 12)) + walk)[50:].mean()
+def sensors_that_begin_to_drift():
+    values = rng().normal(size=(2000, 12))
+    values[300:, :3] += 0.007 * np.arange(1700)[:, None]
+    return 1 - unknown(values)[50:].mean()
 
 
 def one_long_object():
@@ -205,7 +206,7 @@ def drift_during_a_long_fault():
 
 def drift_along_a_fault():
     values = rng().normal(size=(900, 12))
-    values[:, 0] += 2 * np.clip((np.arange(900) - 300) / 300, 0, 1)
+    values[:, 0] += 2.5 * np.clip((np.arange(900) - 300) / 300, 0, 1)
     values[300:600, 0] += 15
     return 1 - unknown(values)[630:].mean()
 
@@ -242,7 +243,7 @@ NEEDED_BY = {
     "Season tracking": a_season_that_leans_towards_the_gap,
     "Tracking per cluster": classes_that_circle,
     "Caution with many features": many_features_that_overlap,
-    "Steady tracking": one_class_whose_sensors_walk,
+    "Steady tracking": sensors_that_begin_to_drift,
     "Episodes": one_long_object,
     "The anchor": a_room_whose_other_sensors_mislead,
     "Fisher weights": a_room_whose_other_sensors_mislead,

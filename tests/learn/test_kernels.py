@@ -62,6 +62,7 @@ def test_a_gap_gets_the_value_that_the_other_features_make_most_likely(model, se
     np.testing.assert_allclose(offset[gaps], expected, atol=0.02)
 
 
+@pytest.mark.skipif(bool(compiled.NATIVE), reason="only the JIT lets Python call this helper")
 @given(seed=SEEDS)
 def test_the_search_finds_the_nearest_samples_of_all_windows(model, seed):
     windows, work, rng = model._windows, model._work, np.random.default_rng(seed)

@@ -60,7 +60,8 @@ class RangeDetector:
         return left, min(max(bar, 1e-12), 1.0)
 
     def fit(self, past: Past) -> Survey:
-        old, (rows, values, lags, unvouched) = self.charts, (array[: self._due_rows(past)] for array in self.reference)
+        old, due = self.charts, self._due_rows(past)
+        rows, values, lags, unvouched = (array[:due] for array in self.reference)
         classes, centres, offsets = np.unique(rows["label"]), old.centres.copy(), np.empty_like(values)
         for label in classes:
             own = tamed(values[rows["label"] == label].clip(-LARGEST_OFFSET, LARGEST_OFFSET))

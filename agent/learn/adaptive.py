@@ -155,9 +155,8 @@ class AdaptiveKnn:
         counts = np.bincount(self._detector.reference.rows["label"][:rows], minlength=1)
         usual = counts.argmax() if 2 * counts.max() > rows else -1
         if usual == latest != progress["usual_class"] and not progress["fresh_labels"]:
-            self._detector.doubt_level(
-                np.zeros(self.n_features), 0
-            )  # the run is no episode after all, and its own offset was lag
+            # The run is no episode after all, and its own offset was lag.
+            self._detector.doubt_level(np.zeros(self.n_features), 0)
         progress["usual_class"] = usual
         progress["unfinished"], progress["fresh_labels"], progress["surprises"] = survey.unfinished, 0, 0
         # A fit takes as long as thousands of samples. A smooth stream keeps showing more of its range, a steady one
@@ -268,9 +267,8 @@ class AdaptiveKnn:
             (clusters["size"][:, None] + clusters["size"]) / 2
         )
         between = gaps[clusters["label"][:, None] != clusters["label"]]
-        return float(between.min()) if len(between) else np.nan, np.nan if self.is_smooth else float(
-            self._pace[1]
-        ) or np.nan
+        pace = 0.0 if self.is_smooth else float(self._pace[1])
+        return float(between.min()) if len(between) else np.nan, pace or np.nan
 
     @property
     def is_smooth(self) -> bool:

@@ -8,6 +8,7 @@ from unittest import mock
 import click
 import numpy as np
 
+from agent.detect.changes.level import Level
 from agent.evaluation.run import evaluate_arrays
 from benchmarks import cases, recall, recordings, streams
 from benchmarks.mechanisms import OFF, switched_off
@@ -47,6 +48,7 @@ def columns(folder: Path) -> dict[str, Callable[[], float]]:
         "`skab`": partial(f1, recordings.faults(folder, "skab")[::3]),
         "`tep`": partial(f1, recordings.faults(folder, "tep")[1::5]),
         "Healthy": partial(by_label, healthy),
+        "Brief": partial(by_label, recordings.pieces(folder, "office_temp_hum", 50, 4000, 6)),
         "Rooms": partial(by_label, rooms),
         "Leaks": partial(f1, [*(leak(seed, False) for seed in seeds[:4]), leak(0, True), leak(2, True)]),
         "Noisy": partial(by_nearest, [cases.ltown(seed, noise=0.25) for seed in seeds[:6]]),
@@ -57,7 +59,7 @@ def columns(folder: Path) -> dict[str, Callable[[], float]]:
 
 
 def measure(name: str | None, scores: dict[str, Callable[[], float]]) -> dict[str, str]:
-    with switched_off(name), mock.patch("agent.stream.watch.MOST_FEATURES", 0):  # changes would stand in for some
+    with switched_off(name), mock.patch.object(Level, "refit"):  # no change is found, as it would stand in for some
         return {"Switched off": name or "Nothing"} | {title: f"{100 * score():.1f}" for title, score in scores.items()}
 
 

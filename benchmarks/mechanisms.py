@@ -31,6 +31,7 @@ OFF: dict[str, dict[str, float]] = {
     "Wander between classes": {"CLASS_WANDER": 0.0},
     "Ageing in a spell": {"AGEING": 0.0},
     "The wait before self-labels count": {"DELAY": 0.0},
+    "The first days' swings": {"SWING_ROOM": 0.0},
     "Labelled extremes": {"TAIL_SIGMAS": 1e9},
     "Leverage": {"LEVERAGE": 0.0},
     "Wild values": {"WILD_SPANS": 1e30},

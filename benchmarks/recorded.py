@@ -12,7 +12,8 @@ from benchmarks.recorded_peers import CLASSIFIERS, DETECTORS
 from benchmarks.recordings import Recording
 from benchmarks.running import in_parallel, markdown_table
 
-LATER_STARTS = (1 / 7, 1 / 3)  # of a healthy file
+LATER_STARTS = (1 / 7, 1 / 3, 1 / 2)  # of a healthy file
+BRIEF_LABELS, BRIEF_ROWS, BRIEF_STARTS = (50, 300, 1500), 7000, 24  # of the office, which has a row a minute
 _MONTH = 30.44 * 86400
 
 
@@ -56,6 +57,14 @@ def healthy_row(folder: Path, name: str, sensitivity: str, peers: bool, jobs: in
     } | {contender: worst(runs, contender) for contender in DETECTORS if peers}
 
 
+def brief_row(folder: Path, labelled: int, sensitivity: str, jobs: int) -> dict[str, str]:
+    pieces = recordings.pieces(folder, "office_temp_hum", labelled, BRIEF_ROWS, BRIEF_STARTS)
+    runs = in_parallel("Starts", alarms, [(each, sensitivity, False) for each in pieces], jobs)
+    shares = np.array([found["driftgate"].mean() for found, _ in runs])
+    row = {"Labels": f"{labelled:,}", "Mean": f"{shares.mean():.1%}", "Worst": f"{shares.max():.0%}"}
+    return row | {"Starts over 5%": f"{(shares > 0.05).sum()} of {len(shares)}"}
+
+
 def class_row(folder: Path, name: str, labelled: int, sensitivity: str) -> dict[str, str]:
     [recording] = recordings.named(folder, name, labelled)
     result, truth = (
@@ -83,6 +92,8 @@ def main(folder: Path, sensitivity: str, peers: bool, jobs: int) -> None:
     print(
         markdown_table([healthy_row(folder, name, sensitivity, peers, jobs) for name in recordings.HEALTHY]), flush=True
     )
+    print("\nThe same for the office, from starts all over the file:")
+    print(markdown_table([brief_row(folder, labelled, sensitivity, jobs) for labelled in BRIEF_LABELS]), flush=True)
     print("\nThe share of right classes:")
     print(
         markdown_table(

@@ -60,3 +60,10 @@ def faults(folder: Path, name: str) -> list[Recording]:
 
 def named(folder: Path, name: str, labelled: int, skip: float = 0.0) -> list[Recording]:
     return read(next(folder.rglob(f"{name}.csv")), labelled, skip)
+
+
+def pieces(folder: Path, name: str, labelled: int, length: int, count: int) -> list[Recording]:
+    """So many stretches of a file with one stream, from evenly spaced starts."""
+    [(values, labels, _, times)] = named(folder, name, labelled)
+    spans = [slice(start, start + length) for start in np.linspace(0, len(values) - length, count).astype(int)]
+    return [Recording(values[span], labels[span], labelled, None if times is None else times[span]) for span in spans]

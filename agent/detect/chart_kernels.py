@@ -7,13 +7,10 @@ import numpy as np
 from agent.compiled import Floats, Ints, helper, kernel
 from agent.detect.metric_kernels import fill_gaps, inner, project, pull, subtract
 from agent.detect.state import (
-    CHANGE,
     CHARTS,
     INVERSE_RANGE,
     LEVERAGE,
     LONG,
-    MOST_SLACK,
-    OWN,
     SAMPLE,
     SHORT,
     SPARE,
@@ -22,13 +19,9 @@ from agent.detect.state import (
     Reference,
 )
 
-_ONSET = 1.5  # times the tracker's memory: the first part of a spell, which gives its change a direction
-_GAP = 5  # times the longest recent interval
-_SHORTEST_GAP = 86400.0  # seconds, so that a restart or a bursty sender changes no prediction
-
 
 @helper
-def _product(charts: Charts, chart: int, one: int, two: int) -> float:
+def product(charts: Charts, chart: int, one: int, two: int) -> float:
     """Of two rows of `vectors`. One that is no chart's has its projection in the last row of `along`."""
     vectors, first, second = charts.vectors, charts.along[min(one, LEVERAGE)], charts.along[min(two, LEVERAGE)]
     return inner(charts.weight, charts.precision[chart], vectors[one], first, vectors[two], second)
@@ -47,7 +40,7 @@ def _distance(charts: Charts, chart: int, vector: int) -> float:
     project(charts.directions, offset, along)
     for k in range(len(along)):
         doubt += charts.precision[LEVERAGE, k] * along[k] ** 2
-    return _doubted(_product(charts, chart, vector, vector), doubt, charts.charts[chart].share)
+    return _doubted(product(charts, chart, vector, vector), doubt, charts.charts[chart].share)
 
 
 @helper
@@ -97,7 +90,7 @@ def misfit_alone(
 
 
 @helper
-def _damping(charts: Charts) -> float:
+def damping_of(charts: Charts) -> float:
     """What shortens the sample's offset to the limit, so that a spike counts little."""
     own = charts.charts[SAMPLE]
     limit = own.limit * charts.gauges[0].tolerance
@@ -107,7 +100,7 @@ def _damping(charts: Charts) -> float:
 @helper
 def _lacks(charts: Charts, chart: int, mean: int) -> bool:
     """Whether that chart's latest offset clearly lacks what a longer mean shows."""
-    whole, shared = _product(charts, chart, mean, mean), _product(charts, chart, mean, chart)
+    whole, shared = product(charts, chart, mean, mean), product(charts, chart, mean, chart)
     return shared < whole / 2 and whole - shared > charts.gauges[0].return_sigmas * math.sqrt(max(whole, 0.0))
 
 
@@ -118,7 +111,7 @@ def accumulate(charts: Charts, judged: bool) -> float:
     if sample.limit == 0:
         return 0.0
     gauges.energy += gauges.energy_rate * (min(sample.distance / gauges.tolerance, 2 * sample.limit) - gauges.energy)
-    worst, damping = _misfit(gauges.energy, sample.usual, gauges.energy_limit), np.float32(_damping(charts))
+    worst, damping = _misfit(gauges.energy, sample.usual, gauges.energy_limit), np.float32(damping_of(charts))
     for chart in range(SHORT, CHARTS):
         own, mean = charts.charts[chart], vectors[chart]
         rate = np.float32(own.rate)
@@ -131,7 +124,7 @@ def accumulate(charts: Charts, judged: bool) -> float:
         vectors[LONG], charts.charts[LONG].distance = 0, 0.0
         gauges.slack = max(gauges.slack, gauges.return_slack)  # the fault has hidden some drift
     has_returned = (
-        worst > 1 and _chart_misfit(charts, _worst_mean(charts)) > 1 and _lacks(charts, SAMPLE, _worst_mean(charts))
+        worst > 1 and _chart_misfit(charts, worst_mean(charts)) > 1 and _lacks(charts, SAMPLE, worst_mean(charts))
     )
     return min(worst, 1.0) if has_returned else worst * judged
 
@@ -146,48 +139,8 @@ def misfit_of_mean(charts: Charts, offset: Floats) -> float:
 
 
 @helper
-def _worst_mean(charts: Charts) -> int:
+def worst_mean(charts: Charts) -> int:
     return LONG if _chart_misfit(charts, LONG) > _chart_misfit(charts, SHORT) else SHORT
-
-
-@helper
-def step_of_level(charts: Charts, rate: float, unlearned: int) -> bool:
-    """Leave in `vectors[SPARE]` how far the level should follow the measured sample. Return False for not at all.
-
-    After `unlearned` new samples it follows only across the change that they began with, so that the stream is found
-    where it is expected once that is over.
-    """
-    gauges, vectors, step = charts.gauges[0], charts.vectors, charts.vectors[SPARE]
-    kept, size, damping = OWN, 1.0, _damping(charts)
-    if unlearned:
-        kept, damping, mean = CHANGE, 1.0, vectors[_worst_mean(charts)]
-        for j in range(len(step) if unlearned * rate < _ONSET else 0):
-            vectors[CHANGE, j] += (mean[j] - vectors[CHANGE, j]) / unlearned
-        project(charts.directions, vectors[CHANGE], charts.along[LEVERAGE])
-        shared, whole = _product(charts, SAMPLE, CHANGE, SAMPLE), _product(charts, SAMPLE, CHANGE, CHANGE)
-        size = shared / whole if whole > 0 else 0.0
-        across = _product(charts, SAMPLE, SAMPLE, SAMPLE) - size * shared
-        if not (across < min(2 * charts.charts[SAMPLE].limit, 1e9) and size * shared < 1e6):  # or rounding hides it
-            return False
-    elif gauges.slack > 0:
-        gain = gauges.slack / (1 + gauges.slack)  # of a Kalman filter
-        gauges.slack, rate = gain if gain > rate else 0.0, max(gain, rate)
-    for j in range(len(step)):
-        step[j] = rate * damping * (vectors[SAMPLE, j] - size * vectors[kept, j]) if charts.weight[j] > 0 else 0.0
-    return True
-
-
-@helper
-def mind_the_gap(charts: Charts, time: float) -> None:
-    gauges = charts.gauges[0]
-    if time != time:
-        return
-    elapsed = time - gauges.last_time if gauges.last_time else 0.0
-    if gauges.interval > 0 and elapsed > max(_GAP * gauges.interval, _SHORTEST_GAP):
-        gauges.slack = min(gauges.slack + gauges.drift_variance * elapsed / gauges.interval, MOST_SLACK)
-    if elapsed > 0:
-        gauges.interval = max(0.98 * gauges.interval, min(elapsed, _GAP * gauges.interval) or elapsed)
-    gauges.last_time = time
 
 
 @helper
@@ -207,7 +160,7 @@ def name_deviating(charts: Charts, values: Floats, alone: bool, out: Ints) -> No
     `alone` says that the sample shows it by itself; otherwise the running means do.
     """
     vectors, scores = charts.vectors, charts.vectors[SPARE]
-    chart = SAMPLE if alone else _worst_mean(charts)
+    chart = SAMPLE if alone else worst_mean(charts)
     limit = math.sqrt(charts.charts[SAMPLE].limit)
     for j in range(len(values)):
         slope, stiffness = pull(charts, vectors[chart], charts.along[chart], j)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from agent import tuning
-from agent.detect.limits import principal
+from agent.detect.statistics import principal
 
 FEWEST_VALUES = 12  # of a feature that is mostly missing, before it counts
 

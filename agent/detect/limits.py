@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from agent import tuning
-from agent.detect.state import CHARTS, LEVERAGE, SAMPLE, SHORT
+from agent.detect.state import CHARTS, LEVERAGE, LONG, SAMPLE, SHORT
+from agent.detect.statistics import chi_squared, median, principal
 
 _SPANS = 4
 _QUANTILE = 0.98
@@ -19,7 +20,6 @@ _MOST_UNFINISHED = 0.97
 _FACTOR = 4.0  # times the typical variance: a direction that is more than noise
 _SMOOTH_DIRECTIONS = 16
 _CLASS_PRIOR = 10  # rows
-_LARGEST_EXACT = 96  # dimensions
 
 
 class Past(NamedTuple):
@@ -32,6 +32,11 @@ class Past(NamedTuple):
     latest_class: int
     rate: float  # at which the level is followed
     travels: bool  # whether classes follow drift wherever it goes
+
+    @property
+    def age(self) -> float:
+        """What wander has been multiplied by while nothing was learned."""
+        return 1 + tuning.AGEING * self.unlearned / self.learned
 
 
 class Survey(NamedTuple):
@@ -53,25 +58,6 @@ class Fit(NamedTuple):
     survey: Survey
 
 
-def principal(rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The largest sums of squares and their directions. Many features are solved within a subspace of power steps."""
-    if rows.shape[1] <= _LARGEST_EXACT:
-        values, vectors = np.linalg.eigh(rows.T @ rows)
-    else:
-        basis = np.random.default_rng(0).standard_normal((rows.shape[1], min(count + 7, rows.shape[1])))
-        for _ in range(3):
-            basis = np.linalg.qr(rows.T @ (rows @ basis))[0]
-        values, within = np.linalg.eigh((along := rows @ basis).T @ along)
-        vectors = basis @ within
-    return values[::-1][:count], vectors[:, ::-1][:, :count].T
-
-
-def median(values: np.ndarray) -> np.ndarray:
-    """Along the last axis, in a fifth of NumPy's time."""
-    ordered, count = np.sort(values), values.shape[-1]
-    return np.asarray((ordered[..., (count - 1) // 2] + ordered[..., count // 2]) / 2)
-
-
 def _upper(values: np.ndarray) -> np.ndarray:
     return np.asarray(np.sort(values)[..., round(_QUANTILE * (values.shape[-1] - 1))])
 
@@ -86,6 +72,11 @@ def unfinished_share(power: np.ndarray, variance: np.ndarray) -> np.ndarray:
     """A signal that has come and gone often has no more power in the slowest cosines than in the next ones."""
     excess = power[:_SLOWEST].sum(axis=0) - power[_SLOWEST:].mean(axis=0)
     return np.asarray((excess / variance).clip(0, _MOST_UNFINISHED))
+
+
+def _whites() -> np.ndarray:
+    """What each chart keeps of pure noise's variance."""
+    return np.asarray(1 / (2 * np.array([1, *tuning.MEAN_SAMPLES]) - 1))
 
 
 def _smoothness(along: np.ndarray) -> float:
@@ -106,9 +97,9 @@ def _held_out_squares(offsets: np.ndarray, rank: int) -> np.ndarray:
     return squares
 
 
-def _wander(along: np.ndarray, between: np.ndarray, white: float, features: int) -> tuple[np.ndarray, float]:
+def _wander(along: np.ndarray, between: np.ndarray, features: int) -> tuple[np.ndarray, float]:
     """The variance that each direction is expected to add to what it has shown, and the worst unfinished share."""
-    series = along[SAMPLE] - along[SAMPLE].mean(axis=0)
+    series, white = along[SAMPLE] - along[SAMPLE].mean(axis=0), _whites()[SHORT]
     variance, power = (series**2).mean(axis=0) + 1e-12, slow_power(series, SLOW)
     by_chance = (np.diff(series, axis=0) ** 2).mean(axis=0) / len(series)  # twice what noise puts in a cosine
     unfinished = (unfinished_share(power, variance) - by_chance / variance).clip(0)
@@ -121,57 +112,63 @@ def _wander(along: np.ndarray, between: np.ndarray, white: float, features: int)
     return wander, float(unfinished.max())
 
 
-def fit_charts(offsets: np.ndarray, centres: np.ndarray, rows: np.ndarray, vouched: np.ndarray, past: Past) -> Fit:
-    """`offsets` has the reference's samples and their short means. They and the class `centres` are in noise widths."""
-    _, count, features = offsets.shape
-    rank, age = min(features, max(4096 // features, 16), count // 2), 1 + tuning.AGEING * past.unlearned / past.learned
-    directions = principal(offsets[SAMPLE], rank)[1]
-    along, squares = offsets @ directions.T, _held_out_squares(offsets, rank)
-    sizes = np.append(np.ones(rank, int), features - rank)  # the dimensions behind each column of `squares`
-    whites = 1 / (2 * np.array([1, *tuning.MEAN_SAMPLES]) - 1)  # what a running mean keeps of pure noise
+def _variances(
+    along: np.ndarray, squares: np.ndarray, sizes: np.ndarray, vouched: np.ndarray, past: Past
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """What each chart has shown along each direction, which of those are shared factors, and the carried share.
 
-    # Each chart's variance, as a share of a sample's. What all directions carry over is the sensors' own drift.
+    What all directions carry over from one sample to the next is the sensors' own drift.
+    """
+    rank, whites = along.shape[2], _whites()
     sample, short = squares.mean(axis=1) / np.maximum(sizes, 1)
     sample[:rank], short[:rank] = np.maximum([sample[:rank], short[:rank]], (along**2).mean(axis=1))
     sample += 0.01 * min(float(median(sample[:rank])), 1) + 1e-9
     old, old_short = squares[:, vouched].mean(axis=1) / np.maximum(sizes, 1) + 1e-9
-    is_factor = (old > _FACTOR * median(np.repeat(old, sizes))) & (features >= 4)
+    is_factor = (old > _FACTOR * median(np.repeat(old, sizes))) & (sizes.sum() >= 4)
     lasting = (short / sample - whites[SHORT]).clip(0)
     carried = np.sort(lasting[:rank])[max((rank - 1) // 4, rank // 2 - 3)]  # of a few, half may well be smooth
     slow = np.where(is_factor, lasting, (old_short / old - whites[SHORT]).clip(0)) ** 1.5
     unseen = min(tuning.UNSEEN_DRIFT * past.labels, 0.02)
-    shares = np.ones_like(sample), np.maximum(lasting, carried), np.maximum(slow, carried * age) + unseen
-    variances = sample * (np.array(shares) + whites[:, None] * (whites < 1)[:, None])
+    short_share = whites[SHORT] + np.maximum(lasting, carried)
+    long_share = whites[LONG] + np.maximum(slow, carried * past.age) + unseen
+    return sample * np.array([np.ones_like(sample), short_share, long_share]), is_factor, carried
 
-    wander, unfinished = _wander(
-        along[:, vouched], (centres @ directions.T).var(axis=0) * (not past.travels), whites[SHORT], features
-    )
+
+def fit_charts(
+    offsets: np.ndarray, centres: np.ndarray, swings: np.ndarray, rows: np.ndarray, vouched: np.ndarray, past: Past
+) -> Fit:
+    """`offsets` has the reference's samples and their short means. They, `centres` and `swings` are in noise widths."""
+    _, count, features = offsets.shape
+    rank = min(features, max(4096 // features, 16), count // 2)
+    directions = principal(offsets[SAMPLE], rank)[1]
+    along, squares = offsets @ directions.T, _held_out_squares(offsets, rank)
+    sizes = np.append(np.ones(rank, int), features - rank)  # the dimensions behind each column of `squares`
+    variances, is_factor, carried = _variances(along, squares, sizes, vouched, past)
+    sample = variances[SAMPLE]
+
+    # What is expected beyond that: wander, the labelled extremes and the first days' swings.
+    between = (centres @ directions.T).var(axis=0) * (not past.travels)
+    wander, unfinished = _wander(along[:, vouched], between, features)
     extremes = np.abs(along[SAMPLE, rows["labelled"]]).max(axis=0, initial=0) / tuning.TAIL_SIGMAS
     wander, tails = np.append(wander, 0), np.append((extremes**2 - 2 * sample[:rank]).clip(0), 0)
+    swung = directions**2 @ swings**2
+    tails += np.append(swung, max(swings @ swings - swung.sum(), 0)) / np.maximum(sizes, 1) / tuning.SIGMAS**2
     precision = np.zeros((CHARTS + 1, rank + 1))
-    precision[:CHARTS] = (sizes > 0) / (variances + wander * age + tails)
+    precision[:CHARTS] = (sizes > 0) / (variances + wander * past.age + tails)
     precision[LEVERAGE] = tuning.LEVERAGE * is_factor / sample / count
 
     distances = (squares[SAMPLE] / (sample + wander + tails))[:, sizes > 0].sum(axis=1)
     usual, labels = distances.mean() + 1e-12, rows["label"]
     spreads = (np.bincount(labels, distances) / usual + _CLASS_PRIOR) / (np.bincount(labels) + _CLASS_PRIOR)
     distances /= (spreads := np.maximum(spreads, 1))[labels]
-    return Fit(
-        directions,
-        precision,
-        np.minimum(whites + carried, 1),
-        carried,
-        min(usual, features),
-        *_limits(distances, features),
-        spreads,
-        Survey(_smoothness(along[SAMPLE, :, :_SMOOTH_DIRECTIONS]), unfinished),
-    )
+    survey = Survey(_smoothness(along[SAMPLE, :, :_SMOOTH_DIRECTIONS]), unfinished)
+    shares, (limits, energy_limit) = np.minimum(_whites() + carried, 1), _limits(distances, features)
+    return Fit(directions, precision, shares, carried, min(usual, features), limits, energy_limit, spreads, survey)
 
 
 def _limits(distances: np.ndarray, features: int) -> tuple[np.ndarray, float]:
-    """Of each chart, and of the energy. None is under the chi-squared quantile, by Wilson and Hilferty's formula."""
-    count, ninth = len(distances), 2 / (9 * features)
-    least = features * (1 - ninth + tuning.SIGMAS * ninth**0.5) ** 3 * count / (count - 3)
+    """Of each chart, and of the energy. None is under the chi-squared quantile."""
+    least = chi_squared(features, tuning.SIGMAS) * len(distances) / (len(distances) - 3)
     single = max(tuning.MARGIN * float(_upper(distances)), least)
     energies = np.convolve(np.minimum(distances, 2 * single), np.full(8, 1 / 8), "valid")
     energy = tuning.ENERGY_MARGIN * max(float(_upper(energies)), (single + features) / 3)

@@ -6,9 +6,10 @@ from typing import Self
 import numpy as np
 
 from agent import tuning
+from agent.config.durations import DAY
 from agent.detect.cleaning import FEWEST_VALUES, completed, mean_of_seen, tamed
 from agent.detect.feature_ranges import fit_ranges
-from agent.detect.limits import Past, Survey, fit_charts, median
+from agent.detect.limits import Past, Survey, fit_charts
 from agent.detect.metric_kernels import LARGEST_OFFSET
 from agent.detect.state import (
     CHARTS,
@@ -18,15 +19,18 @@ from agent.detect.state import (
     OWN,
     SAMPLE,
     SHORT,
+    SWING,
     UNVOUCHED,
     Charts,
     Reference,
     blank_charts,
     blank_reference,
 )
+from agent.detect.statistics import median
 from agent.stored import MOST_CLASSES, Arrays, filled, named, require, selected_columns, stored_array
 
 _PREFIX = "range"
+_NEWS = 1.1  # times the widest swing so far
 
 
 def capacity(features: int, picked: bool = False) -> int:
@@ -78,13 +82,16 @@ class RangeDetector:
         varies = np.where(counted, np.abs(offsets), 0).max(axis=0) > 1e-15
         used = np.flatnonzero(varies & (seen.sum(axis=0) >= min(2 * FEWEST_VALUES, 0.75 * len(rows))))
         ranges = fit_ranges(offsets + unvouched, lags, present, counted, past)
+        swing = self._swing_room(past)
+        ranges = np.maximum(ranges, swing * (ranges > 0))  # a meter that has always read 0 keeps its range of none
         if not len(used):
             self._renew_charts(ranges, 0)
             return Survey(unfinished=0.0)
         complete = completed(offsets[:, used])
         weight = 1 / np.sqrt((np.diff(complete, axis=0) ** 2).mean(axis=0) / 2 + 1e-30)
         scaled = np.stack([complete, np.where(seen[:, used], complete + lags[:, used], complete / 3)]) * weight
-        fit = fit_charts(scaled, np.nan_to_num(present - mean_of_seen(present))[:, used] * weight, rows, vouched, past)
+        between = np.nan_to_num(present - mean_of_seen(present))[:, used] * weight
+        fit = fit_charts(scaled, between, swing[used] * weight, rows, vouched, past)
 
         charts = self._renew_charts(ranges, len(fit.directions))
         moved = np.nan_to_num((old.centres - centres)[past.latest_class, :-1])
@@ -100,6 +107,24 @@ class RangeDetector:
         # Following a random walk leaves a lag whose variance is that of a step, over twice the rate.
         gauges["drift_variance"] = tuning.GAP_SLACK * 2 * past.rate * fit.carried
         return fit.survey
+
+    @property
+    def interval(self) -> float:
+        """Seconds between samples, or 0 if they have no times."""
+        return float(self.charts.gauges["interval"].item())
+
+    def note_swings(self, swings: np.ndarray) -> bool:
+        """Return whether they are wider than the last fit allowed for."""
+        noted = self.charts.vectors[SWING]
+        if is_wider := bool((swings > _NEWS * noted).any()):
+            np.maximum(noted, swings.clip(0, LARGEST_OFFSET), out=noted)
+        return is_wider
+
+    def _swing_room(self, past: Past) -> np.ndarray:
+        """Labels of a whole day show the range themselves, and in time so does the rest of the reference."""
+        days = past.learned * self.interval / DAY
+        room = tuning.SWING_ROOM * (past.labels * self.interval < DAY) / max(days / tuning.FIRST_DAYS, 1)
+        return np.asarray(room * self.charts.vectors[SWING].astype(np.float64))
 
     def _due_rows(self, past: Past) -> int:
         """The latest self-labels wait, in case they are the start of a fault.

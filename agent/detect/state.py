@@ -35,8 +35,9 @@ GAUGES = record_type(
 )
 
 # Rows of `Charts.vectors`, after one for each chart. UNVOUCHED is the drift followed since the class last changed,
-# OWN the offset with which a long run of an unusual class began, and CHANGE that with which a spell did.
-INVERSE_RANGE, UNVOUCHED, OWN, CHANGE, SPARE = range(CHARTS, VECTORS := CHARTS + 5)
+# OWN the offset with which a long run of an unusual class began, and CHANGE that with which a spell did. SWING is
+# how far each feature has come and gone in the stream's first days.
+INVERSE_RANGE, UNVOUCHED, OWN, CHANGE, SWING, SPARE = range(CHARTS, VECTORS := CHARTS + 6)
 
 
 class Charts(NamedTuple):

@@ -4,6 +4,7 @@ import math
 
 from agent.compiled import Floats, helper, kernel
 from agent.detect import chart_kernels as detector
+from agent.detect.level_kernels import mind_the_gap, step_of_level
 from agent.detect.metric_kernels import inner, project
 from agent.detect.state import GOLDEN, LEVERAGE, OWN, SAMPLE, SHORT, SPARE, UNVOUCHED, Charts, Reference
 from agent.learn.model import KNOWN, NO_LABEL, NO_MODEL, NOVEL, TOO_FEW_SENSORS, Rows, Verdicts
@@ -70,7 +71,7 @@ def _count_run(charts: Charts, work: Workspace, label: int) -> None:
 
 @helper
 def _follow_slowly(windows: Windows, charts: Charts, rate: float, unlearned: int) -> None:
-    if rate > 0 and detector.step_of_level(charts, rate, unlearned):
+    if rate > 0 and step_of_level(charts, rate, unlearned):
         add_scaled(windows.level[ORIGIN], 1.0, charts.vectors[SPARE])
         for j in range(charts.vectors.shape[1]):
             charts.vectors[UNVOUCHED, j] += charts.vectors[SPARE, j]
@@ -163,7 +164,7 @@ def _step(
     c, own = best_cluster_of(clusters, nearest), best_cluster_of(clusters, label if labelled else nearest)
     watching = learns != NOTHING and present >= _LEAST_SENSORS
     if watching:
-        detector.mind_the_gap(charts, rows.times[i])
+        mind_the_gap(charts, rows.times[i])
         _count_run(charts, work, label if labelled else nearest)
     misfit = alone = _measure(windows, charts, c, progress.smooth)
     is_steady = progress.smooth or (progress.run >= progress.steady_run and not _in_episode(work))

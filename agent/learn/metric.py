@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agent import tuning
-from agent.detect.limits import median, principal
+from agent.detect.statistics import median, principal
 
 _LEAST_AXES, _MOST_AXES = 8, 32
 _SIDE_WEIGHT = 0.3

@@ -6,8 +6,8 @@ import numpy as np
 
 from agent import tuning
 from agent.detect.cleaning import mean_of_seen, tamed
-from agent.detect.limits import median
 from agent.detect.metric_kernels import LARGEST_OFFSET
+from agent.detect.statistics import median
 from agent.learn.state import Windows, blank_windows
 
 _LEAST_TO_SPLIT = 12

@@ -83,7 +83,8 @@ def find_neighbours(windows: Windows, work: Workspace, likeliest: int) -> None:
 def nearest_by_anchor(landmarks: Landmarks, work: Workspace, values: Floats) -> tuple[int, float]:
     """The class whose 2k nearest labelled samples are nearest on average, and how clearly so, up to 1.
 
-    Far from all of them, the classes' distances are alike, and so it is unsure.
+    Distances are city-block ones, so a sensor that has left its range adds the same to each and drowns no other.
+    Far from all samples, the classes' distances are alike, and so it is unsure.
     """
     distances = work.distances[: landmarks.points.shape[1]]
     distances[:] = 0
@@ -91,7 +92,7 @@ def nearest_by_anchor(landmarks: Landmarks, work: Workspace, values: Floats) -> 
         column, centre, weight = landmarks.features[row, 0], landmarks.features[row, 1], landmarks.features[row, 2]
         at, points = np.float32(min(max((values[int(column)] - centre) * weight, -1e15), 1e15)), landmarks.points[row]
         for slot in range(len(distances) if values[int(column)] == values[int(column)] else 0):
-            distances[slot] += (points[slot] - at) ** 2
+            distances[slot] += abs(points[slot] - at)
     best, most, total, start = 0, 0.0, 0.0, 0
     for row in range(len(landmarks.classes)):
         stop = int(landmarks.classes[row, 1])
@@ -99,7 +100,7 @@ def nearest_by_anchor(landmarks: Landmarks, work: Workspace, values: Floats) -> 
         _admit(work.neighbours, distances[start:stop], 0)
         found, squares = min(len(work.neighbours), stop - start), 1e-6
         for place in range(found):
-            squares += min(work.neighbours[place, 0], 1e36) / found
+            squares += work.neighbours[place, 0] ** 2 / found
         belief = (landmarks.classes[row, 2] / squares) ** 2
         best, most, total, start = row if belief > most else best, max(belief, most), total + belief, stop
     return int(landmarks.classes[best, 0]), most / total

@@ -96,6 +96,8 @@ class Judge:
             if earlier := watch.unacknowledged:
                 watching.withhold(watch, earlier, verdicts, slice(rows.start, last), is_labelled)
         has_closed = watch.take(values[rows], times[rows], labels is not None and any(labels[rows]))
+        if has_closed:
+            watching.show_swings(state, watch)
         if not (was_open or watch.book.open):
             return day != watch.watched.closed
         if was_open and (has_closed or is_labelled):

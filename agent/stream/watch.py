@@ -19,6 +19,7 @@ from agent.detect.changes.noise import Doubt
 from agent.detect.changes.removal import Removal
 from agent.detect.changes.series import HOURS, Series
 from agent.detect.changes.verdicts import Knowledge
+from agent.detect.statistics import chi_squared
 from agent.learn.adaptive import KIND
 from agent.reuse.kinds import configured_kind
 from agent.stored import selected_columns
@@ -143,7 +144,7 @@ class Watch:
         classes = [Doubt(each, 1.0) for each in np.nan_to_num(centres[1:] - centres[0])]
         covariance = noise.widened(self.level.covariance(latest.is_quick, latest.rows), classes)
         left = noise.distance(self.watched.places[model] - self.book.place - shift, covariance)
-        return left < tuning.SAME_PLACE**2 * noise.distance(shift, covariance) + 2 * noise.chi_squared(len(shift), 3)
+        return left < tuning.SAME_PLACE**2 * noise.distance(shift, covariance) + 2 * chi_squared(len(shift), 3)
 
     def leave_out(self, column: int) -> None:
         """The sensor has been re-zeroed, which undoes what it alone showed."""
@@ -163,7 +164,7 @@ class Watch:
         self._end_vanished()
 
     def _end_vanished(self) -> None:
-        level, limit = self.level, 2 * noise.chi_squared(self.level.width, 2)
+        level, limit = self.level, 2 * chi_squared(self.level.width, 2)
         if level.daily is not None:
             sizes = {
                 each: noise.distance(each.shift, level.covariance(each.is_quick, each.rows)) for each in self.book.open

@@ -3,12 +3,16 @@
 import numpy as np
 
 from agent.detect.changes.book import Change, Ending
+from agent.detect.swings import swings
+from agent.learn.adaptive import AdaptiveKnn
 from agent.learn.model import KNOWN, NAMED_SENSORS, NOVEL, Verdicts
 from agent.messages.changes import ChangeStarted
 from agent.reuse.mode import Mode
 from agent.stream.phases import Trial
 from agent.stream.state import StreamState
 from agent.stream.watch import Watch
+
+_SWING_HOURS = 72
 
 
 def withhold(watch: Watch, changes: list[Change], verdicts: Verdicts, rows: slice, is_labelled: bool) -> None:
@@ -30,6 +34,13 @@ def judge_alone(mode: Mode, seen: np.ndarray, verdicts: Verdicts, rows: slice) -
     """Running means would add up what is left of an acknowledged change. Whatever else lasts opens a change."""
     if len(novel := np.flatnonzero(verdicts.status[rows] == NOVEL) + rows.start):
         verdicts.misfit[novel] = mode.judge(seen[novel]).misfit
+
+
+def show_swings(state: StreamState, watch: Watch) -> None:
+    """Only the watch has the hours that the model called `unknown` too."""
+    model, series = state.mode and state.mode.model, watch.level.series
+    if isinstance(model, AdaptiveKnn) and model.is_learning_its_day:
+        model.allow_swings(swings(series.between(series.now - _SWING_HOURS, series.now + 1)))
 
 
 def heed_labels(state: StreamState, watch: Watch) -> None:

@@ -177,6 +177,13 @@ def a_fault_that_grows():
     return unknown(values)[250:].mean()
 
 
+def a_room_labelled_at_night(days=6):
+    minutes = np.arange(days * 1440)
+    warmth = np.sin((minutes[:, None] - [400, 450]) * 2 * np.pi / 1440).clip(0) ** 2
+    values = [20, 30] + warmth * [3, 8] + 0.03 * rng().normal(size=warmth.shape)
+    return evaluate_arrays(values, ["normal"] * len(values), 50, 1.7e9 + 60.0 * minutes).accuracy
+
+
 def a_rare_labelled_state():
     values = rng().normal(size=(1500, 4)) + smooth(1500, 4, 0.9)
     for start in 300, 1200:
@@ -270,6 +277,7 @@ NEEDED_BY = {
     "Wander between classes": states_between_two_classes,
     "Ageing in a spell": a_wandering_signal_that_settles_elsewhere,
     "The wait before self-labels count": a_fault_that_grows,
+    "The first days' swings": a_room_labelled_at_night,
     "Labelled extremes": a_rare_labelled_state,
     "Leverage": a_long_way_along_a_factor,
     "Wild values": a_wild_value_among_the_labels,

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from agent import compiled
 from agent.detect import metric_kernels
-from agent.detect.limits import principal
 from agent.detect.state import SAMPLE
+from agent.detect.statistics import principal
 from agent.learn import search_kernels
 from agent.learn.anchor import Anchor
 from agent.learn.model import Rows
@@ -44,7 +44,7 @@ def precision_matrix(charts):
 
 @given(seed=SEEDS)
 def test_the_inner_product_is_the_precision_matrix_s(model, seed):
-    charts = model._detector.charts
+    charts = model._parts.detector.charts
     one, two = np.random.default_rng(seed).normal(size=(2, model.n_features)).astype(np.float32)
     along = [(charts.directions @ each).astype(float) for each in (one, two)]
     found = INNER(charts.weight, charts.precision[SAMPLE], one, along[0], two, along[1])
@@ -53,7 +53,7 @@ def test_the_inner_product_is_the_precision_matrix_s(model, seed):
 
 @given(seed=SEEDS)
 def test_a_gap_gets_the_value_that_the_other_features_make_most_likely(model, seed):
-    charts, rng = model._detector.charts, np.random.default_rng(seed)
+    charts, rng = model._parts.detector.charts, np.random.default_rng(seed)
     values, gaps = rng.normal(size=model.n_features), rng.permutation(model.n_features) < 2
     values[gaps], matrix = np.nan, precision_matrix(charts)
     offset = np.nan_to_num(values).astype(np.float32)
@@ -65,7 +65,7 @@ def test_a_gap_gets_the_value_that_the_other_features_make_most_likely(model, se
 @pytest.mark.skipif(bool(compiled.NATIVE), reason="only the JIT lets Python call this helper")
 @given(seed=SEEDS)
 def test_the_search_finds_the_nearest_samples_of_all_windows(model, seed):
-    windows, work, rng = model._windows, model._work, np.random.default_rng(seed)
+    windows, work, rng = model._parts.windows, model._parts.work, np.random.default_rng(seed)
     windows.offsets_on_axes[:] = rng.normal(size=windows.offsets_on_axes.shape)
     NEIGHBOURS(windows, work, seed % len(windows.clusters))
     found = sorted(
@@ -80,19 +80,19 @@ def test_the_search_finds_the_nearest_samples_of_all_windows(model, seed):
 
 @given(seed=SEEDS)
 def test_the_anchor_picks_the_class_whose_nearest_samples_are_nearest(model, seed):
-    landmarks = model._anchor.landmarks()
-    work = model._work._replace(distances=np.zeros(landmarks.points.shape[1], np.float32))
+    landmarks = model._parts.anchor.landmarks()
+    work = model._parts.work._replace(distances=np.zeros(landmarks.points.shape[1], np.float32))
     values, (columns, centre, weight) = (
         2 * np.random.default_rng(seed).normal(size=model.n_features),
         landmarks.features.T,
     )
-    squares = ((landmarks.points.T - (values[columns.astype(int)] - centre) * weight) ** 2).sum(axis=1)
+    squares = np.abs(landmarks.points.T - (values[columns.astype(int)] - centre) * weight).sum(axis=1) ** 2
     beliefs = [np.sort(own)[:10].mean() ** -2.0 for own in np.split(squares, landmarks.classes[:-1, 1].astype(int))]
     assert BY_ANCHOR(landmarks, work, values) == pytest.approx((np.argmax(beliefs), max(beliefs) / sum(beliefs)), 1e-3)
 
 
 def test_a_sample_at_a_cluster_s_centre_is_of_its_class(model):
-    windows = model._windows
+    windows = model._parts.windows
     verdicts = model.judge(Rows.unlabelled(windows.centre + windows.level[ORIGIN]))
     assert verdicts.nearest.tolist() == windows.clusters["label"].tolist()
 

@@ -5,6 +5,7 @@ import pytest
 
 from agent.learn.model import KNOWN, NOVEL, TOO_FEW_SENSORS
 from tests.learn.driving import drifting, mixed, right, run
+from tests.learn.scenes import smooth
 
 pytestmark = pytest.mark.parametrize("seed", range(3))
 
@@ -73,6 +74,13 @@ def test_exact_duplicates(seed):
     values, labels = np.repeat(drifting(labels, seed=seed), 4, axis=0), np.repeat(labels, 4)
     out, model = run(values, labels, 200)
     assert model.is_smooth and right(out, labels)[200:].mean() > 0.92  # so the classes follow drift only slowly
+
+
+def test_a_smooth_sensor_that_leaves_its_range_drowns_no_other(seed):
+    labels = np.arange(3000) // 50 % 2
+    values = 0.5 * smooth(3000, 5, 0.9, seed) + 3 * labels[:, None]
+    values[1000:, 0] += 15
+    assert (run(values, labels, 1000)[0].nearest == labels)[1000:].mean() > 0.97
 
 
 def test_classes_with_no_noise_at_all(seed):
@@ -157,6 +165,12 @@ def test_a_lasting_fault_stays_unknown_names_its_sensors_and_ends(seed, size):
     assert not out.learned[135:300].any()
     assert np.isin(out.deviating[135:300, 0], [4, 9, -1]).mean() > 0.9
     assert (out.status[np.r_[50:120, 310:500]] == KNOWN).mean() > 0.97
+
+
+def test_a_fault_far_along_a_shared_factor_does_not_become_a_season(seed):
+    rng = np.random.default_rng(seed)
+    values = rng.normal(size=(3000, 10)) + 4 * (rng.normal(size=3000) + 10 * (np.arange(3000) >= 200))[:, None]
+    assert (run(values, np.zeros(3000, int), 100)[0].status[200:] == NOVEL).all()
 
 
 def test_higher_certainty_is_more_often_right(seed):

@@ -55,6 +55,32 @@ def test_a_smooth_signal_slides_far_out_of_its_range(seed):
     assert (watch(values, 1000).label[2500:] == "unknown").all()
 
 
+HOURS = np.arange(5 * 1440) / 60
+FAULTS_OF_THE_FIRST_DAYS = {
+    "a step": HOURS > 5,
+    "a step that keeps coming back": (HOURS > 5) & (HOURS % 12 > 5),
+    "a slide": ((HOURS - 5) / 10).clip(0, 1),
+    "a slide that is repaired and comes again": (HOURS % 30 - 15).clip(0, 5) / 5,
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS_OF_THE_FIRST_DAYS)
+@pytest.mark.parametrize("healthy", [noise(len(HOURS), 2), smooth(len(HOURS), 2, 0.9)], ids=["white", "smooth"])
+def test_a_fault_soon_after_brief_labels_is_not_taken_for_the_daily_cycle(healthy, fault):
+    size = FAULTS_OF_THE_FIRST_DAYS[fault] * 1.0
+    assert (watch(healthy + np.outer(size, [40, 0]), 200).label[size > 0.9] == "unknown").all()
+
+
+def test_a_gentle_fault_is_not_taken_for_the_daily_cycle_once_labels_cover_a_day():
+    size = np.sin((HOURS - 26).clip(0) * np.pi / 12) ** 2
+    assert (watch(smooth(len(HOURS), 2, 0.9) + np.outer(size, [40, 0]), 1500).label[size > 0.9] == "unknown").all()
+
+
+def test_a_gentle_flow_through_a_meter_that_read_zero_is_not_taken_for_the_daily_cycle():
+    flow = np.sin((HOURS - 5).clip(0) * np.pi / 12) ** 2
+    assert (watch(np.c_[flow, noise(len(HOURS))], 200).label[flow > 1e-9] == "unknown").all()
+
+
 @pytest.mark.parametrize("wild", [-127, -9999, 4294967295])
 @pytest.mark.parametrize("row", [0, 3, 30, 49])
 @pytest.mark.parametrize("features", [1, 4])
@@ -80,12 +106,18 @@ def test_what_was_labelled_stays_known_after_long_at_one_end_of_its_range():
 def test_a_stream_that_has_seen_little_says_so_until_it_has_seen_its_range():
     plant = Plant()
     values = np.sin(np.arange(6000)[:, None] / 80 + np.arange(10)) + 0.01 * noise(6000, 10)
-    plant.feed(Samples(FEATURES, values[:50], np.arange(50.0), ["normal"] * 50))
-    made = plant.feed(Samples(FEATURES, values[50:60], np.arange(50.0, 60)))
+    plant.feed(Samples(FEATURES, values[:50], 60 * np.arange(50.0), ["normal"] * 50))
+    made = plant.feed(Samples(FEATURES, values[50:60], 60 * np.arange(50.0, 60)))
     assert plant.stream.summary().learning_range
-    made += plant.feed(Samples(FEATURES, values[60:], np.arange(60.0, 6000)))
+    made += plant.feed(Samples(FEATURES, values[60:], 60 * np.arange(60.0, 6000)))
     assert not plant.stream.summary().learning_range
     assert np.mean([prediction.label == "normal" for prediction in made]) > 0.97
+
+
+def test_a_quiet_hour_is_not_taken_for_the_whole_range():
+    plant = Plant()
+    plant.feed(Samples(FEATURES, noise(300, 10), 60 * np.arange(300.0), ["normal"] * 300))
+    assert plant.stream.summary().learning_range
 
 
 def test_a_weekday_and_a_setpoint_are_not_stuck_sensors():

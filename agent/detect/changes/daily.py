@@ -12,6 +12,7 @@ from agent import tuning
 from agent.detect.changes import noise
 from agent.detect.changes.series import WEEK
 from agent.detect.cleaning import completed, mean_of_seen
+from agent.detect.statistics import chi_squared
 
 # How many days ago each began, and whether it grows.
 SHAPES = (2, False), (5, False), (7, True), (12, True), (20, True), (32, True), (50, True)
@@ -121,7 +122,7 @@ def _common_walks(days: np.ndarray, known: Sequence[np.ndarray], whitener: np.nd
         basis = np.linalg.qr((np.array(known[-width // 2 :]) @ whitener).T)[0]
         long, width = long - long @ basis @ basis.T, width - basis.shape[1]
     sizes = (long**2).sum(axis=1)
-    calm = np.quantile(sizes, _CALM) / noise.chi_squared(width, _CALM_SIGMAS)
+    calm = np.quantile(sizes, _CALM) / chi_squared(width, _CALM_SIGMAS)
     return [max(float(_walk(ratio, _WEEKS)), 0.0) for ratio in (calm, max(calm, sizes.mean() / width))]
 
 

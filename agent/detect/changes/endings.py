@@ -11,6 +11,7 @@ from agent.detect.changes.causes import Causes
 from agent.detect.changes.hourly import LENGTHS
 from agent.detect.changes.level import Level
 from agent.detect.changes.series import HOURS, WEEK
+from agent.detect.statistics import chi_squared
 
 _CLEAR = 25.0  # the distance from which a change can be seen to be absent
 _RECENT = 2 * WEEK * HOURS
@@ -66,8 +67,7 @@ def _returned(
     # Another change may hide it, so with any such the level must be back in every direction.
     is_alone = len(changes) == 1 and changes[0].position >= max(latest_step, now - _RECENT)
     is_back &= is_alone | (
-        whole - np.maximum(along, 0) ** 2 / (sizes + 1e-300)
-        < tuning.GONE**2 * sizes / 2 + 1.5 * noise.chi_squared(width, 2)
+        whole - np.maximum(along, 0) ** 2 / (sizes + 1e-300) < tuning.GONE**2 * sizes / 2 + 1.5 * chi_squared(width, 2)
     )
     is_back &= hours * lengths[:, None] < [now - each[-1].position for each in groups]
     if not is_back.any():
@@ -103,4 +103,4 @@ def wandered(changes: list[Change], book: Book, level: Level, latest: np.ndarray
 def _is_within(whitened: np.ndarray, wanders: np.ndarray) -> bool:
     """Also in the wandering directions alone, which must not borrow the allowance of the many steady ones."""
     parts = (each for each in (whitened, whitened[wanders]) if len(each))
-    return all(each @ each < noise.chi_squared(len(each), tuning.WANDERED) for each in parts)
+    return all(each @ each < chi_squared(len(each), tuning.WANDERED) for each in parts)

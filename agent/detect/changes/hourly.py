@@ -14,6 +14,7 @@ from agent.detect.changes.rhythm import Forecasts, forecasts, without_gaps
 from agent.detect.changes.series import HOURS, WEEK, Series
 from agent.detect.cleaning import completed, mean_of_seen, tamed
 from agent.detect.hour_kernels import Tables, sum_hours
+from agent.detect.statistics import chi_squared
 
 LENGTHS = np.array([1, 2, 4, 8, 16, 32])  # hours; the first only damps spikes
 KEPT = WEEK  # days of forecasts, today's included
@@ -166,7 +167,7 @@ class Hourly(msgspec.Struct):
 
     def test(self, series: Series, limits: np.ndarray) -> Tested:
         errors, width = self.latest(series, int(LENGTHS[-1]))[0], len(self.used)
-        spike, out = noise.chi_squared(width, tuning.SPIKE_SIGMAS), np.empty((len(limits), width + 1))
+        spike, out = chi_squared(width, tuning.SPIKE_SIGMAS), np.empty((len(limits), width + 1))
         settings = limits, self.other_way, spike, tuning.SPIKE_GROWTH, np.empty((5, width))
         tables = Tables(self.basis, self.spread, self.whiteners, LENGTHS, *settings)
         if math.isnan(evidence := sum_hours(tables, errors, series.hour, out)):

@@ -9,12 +9,12 @@ import msgspec
 import numpy as np
 
 from agent import tuning
-from agent.detect.changes import noise
 from agent.detect.changes.daily import Daily
 from agent.detect.changes.hourly import KEPT, LENGTHS, Hourly, Tested
 from agent.detect.changes.noise import Doubt
 from agent.detect.changes.series import DAYS, HOURS, WEEK, Series
 from agent.detect.cleaning import mean_of_seen
+from agent.detect.statistics import chi_squared
 from agent.stored import selected_columns
 
 _FEWEST_HOURS = 4  # in a usual day, for the quick test
@@ -255,4 +255,4 @@ class Level(msgspec.Struct):
 
 @functools.cache
 def _least_limits(width: int, sigmas: float) -> np.ndarray:
-    return np.multiply(tuning.ODD_HOURS, width - 1) + tuning.BRIEF_MARGINS + noise.chi_squared(width, sigmas)
+    return np.multiply(tuning.ODD_HOURS, width - 1) + tuning.BRIEF_MARGINS + chi_squared(width, sigmas)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agent import tuning
+from agent.detect.statistics import chi_squared
 
 
 class Doubt(NamedTuple):
@@ -62,13 +63,6 @@ def shares(vectors: np.ndarray, covariance: np.ndarray, ridge: float | np.ndarra
     pulls = pull(vectors, covariance)
     products = vectors @ pulls.T
     return np.linalg.solve(products + np.diag(0.01 * np.abs(products.diagonal()) + ridge + 1e-12), pulls)
-
-
-@functools.lru_cache(256)
-def chi_squared(features: int, sigmas: float) -> float:
-    """The quantile, by Wilson and Hilferty's formula."""
-    ninth = 2 / (9 * features)
-    return float(features * (1 - ninth + sigmas * ninth**0.5) ** 3)
 
 
 def redundancy(features: int) -> float:

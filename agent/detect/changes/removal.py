@@ -10,6 +10,7 @@ from agent.detect.changes.book import Change
 from agent.detect.changes.level import Level
 from agent.detect.cleaning import mean_of_seen
 from agent.detect.hour_kernels import take_off
+from agent.detect.statistics import chi_squared
 
 _MOST_LEFT_OVER = 5.0  # so that a huge jump of one sensor hides little in the others
 _RAMP_DOUBT = 3  # times as much may be left of a ramp, whose size is known less well
@@ -36,7 +37,7 @@ class Removal:
         covariance = level.daily.noise if hourly is None else hourly.covariance(1) + hourly.swing()
         self._pulls[:, :-1] = noise.shares(self.shifts, covariance, _MODULATION**-2) * (expected == expected)
         self._expected = np.nan_to_num(expected)
-        self._sizes = (self.shifts * noise.pull(self.shifts, covariance)).sum(axis=1) / noise.chi_squared(width, 3)
+        self._sizes = (self.shifts * noise.pull(self.shifts, covariance)).sum(axis=1) / chi_squared(width, 3)
 
     @property
     def allowance(self) -> float:

@@ -14,6 +14,7 @@ from agent.detect.changes.daily import LONGEST, SHAPES, contrasts
 from agent.detect.changes.level import Finding, Level
 from agent.detect.changes.noise import Doubt
 from agent.detect.changes.series import HOURS, WEEK
+from agent.detect.statistics import chi_squared
 
 _UNNAMED = 1.3  # times the limit, for a shift that is like no known cause
 _FAINT = 0.7  # of the limit: a part that is no news yet, but would bend the others
@@ -32,7 +33,7 @@ class _Shown(NamedTuple):
 
 def find(book: Book, level: Level, causes: Causes | None) -> Finding | None:
     caution = level.tolerance * math.exp(level.wariness.min()) * (1 + 7 / len(level.series.days)) ** 2
-    limits = np.multiply(caution * noise.chi_squared(level.width, tuning.SLOW_SIGMAS), tuning.SLOW_MARGINS)
+    limits = np.multiply(caution * chi_squared(level.width, tuning.SLOW_SIGMAS), tuning.SLOW_MARGINS)
     if causes is None:
         return _in_any_direction(list(_shown(level, book.past_ramps, limits)), limits, book, level)
     sigmas = tuning.CAUSE_SIGMAS * caution**0.25

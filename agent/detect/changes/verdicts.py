@@ -13,6 +13,7 @@ from agent.detect.changes.causes import Causes
 from agent.detect.changes.level import Level
 from agent.detect.changes.noise import Doubt
 from agent.detect.changes.series import HOURS, WEEK
+from agent.detect.statistics import chi_squared
 
 _NEAR_REPAIR = 0.65
 _CLEAR_REPAIR = 4  # times the limit on a new shift
@@ -79,8 +80,8 @@ def _left_after(step: np.ndarray, change: Change, book: Book, covariance: np.nda
     expected, across = 1.0, max(step @ step_pull / size - undone**2, 0)
     if not change.is_step or change.gains:  # it grew before it was found, and may have been given a twin's growth
         expected, across = min(max(undone, 0.6 if twins else 0.9), 2.0), across / 3
-    along = max((expected - undone) ** 2 - noise.chi_squared(1, 1.5) / size, 0)
-    return math.sqrt(along + max(across - noise.chi_squared(len(step), 1.5) / size, 0)) / expected
+    along = max((expected - undone) ** 2 - chi_squared(1, 1.5) / size, 0)
+    return math.sqrt(along + max(across - chi_squared(len(step), 1.5) / size, 0)) / expected
 
 
 def _is_return(step: Change, before: np.ndarray, level: Level, covariance: np.ndarray) -> bool:
@@ -101,7 +102,7 @@ def _is_return(step: Change, before: np.ndarray, level: Level, covariance: np.nd
             # A ramp in another direction may have passed by there, so the rest must be back too.
             across = np.median(month - np.outer(along, step.shift), axis=0)
             spread = covariance + level.daily.wander * (start + 2 * WEEK)
-            allowed = tuning.GONE**2 * noise.distance(step.shift, spread) + 1.5 * noise.chi_squared(level.width, 2)
+            allowed = tuning.GONE**2 * noise.distance(step.shift, spread) + 1.5 * chi_squared(level.width, 2)
             if noise.distance(across, spread) < allowed:
                 return True
     return False

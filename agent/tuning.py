@@ -36,6 +36,7 @@ SHARED_WANDER = 4.0  # how much of the typical direction's wander every smooth d
 DELAY = 0.06  # the share of the history for which a self-labelled sample waits before it widens the limits
 CLASS_WANDER = 1.0  # the share of the scatter between classes by which a smooth direction may move within one
 AGEING = 4.0  # how fast wander adds up while nothing is learned, per length of the history
+CHANCE_WANDER = 4.0  # times the slow variation of pure noise, up to which wander may be chance and does not add up
 SWING_ROOM = 2.5  # times the way that a feature has come and gone, after labels of less than a day
 FIRST_DAYS = 2  # of learned samples, in which such swings count
 TAIL_SIGMAS = 3.0  # the furthest that a direction's labelled extremes may lie

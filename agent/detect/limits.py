@@ -97,8 +97,8 @@ def _held_out_squares(offsets: np.ndarray, rank: int) -> np.ndarray:
     return squares
 
 
-def _wander(along: np.ndarray, between: np.ndarray, features: int) -> tuple[np.ndarray, float]:
-    """The variance that each direction is expected to add to what it has shown, and the worst unfinished share."""
+def _wander(along: np.ndarray, between: np.ndarray, features: int) -> tuple[np.ndarray, np.ndarray, float]:
+    """Each direction's variance still to come, whether chance cannot have shown it, and the worst unfinished share."""
     series, white = along[SAMPLE] - along[SAMPLE].mean(axis=0), _whites()[SHORT]
     variance, power = (series**2).mean(axis=0) + 1e-12, slow_power(series, SLOW)
     by_chance = (np.diff(series, axis=0) ** 2).mean(axis=0) / len(series)  # twice what noise puts in a cosine
@@ -109,7 +109,7 @@ def _wander(along: np.ndarray, between: np.ndarray, features: int) -> tuple[np.n
     wander += tuning.CLASS_WANDER * between * smooth**2
     if features > 1:  # where most directions wander, the close ties between smooth sensors do not last either
         wander += tuning.SHARED_WANDER * median(np.append(wander, np.zeros(features - len(wander)))) * smooth
-    return wander, float(unfinished.max())
+    return wander, power.mean(axis=0) > tuning.CHANCE_WANDER * by_chance / 2, float(unfinished.max())
 
 
 def _variances(
@@ -148,13 +148,13 @@ def fit_charts(
 
     # What is expected beyond that: wander, the labelled extremes and the first days' swings.
     between = (centres @ directions.T).var(axis=0) * (not past.travels)
-    wander, unfinished = _wander(along[:, vouched], between, features)
+    wander, is_proven, unfinished = _wander(along[:, vouched], between, features)
     extremes = np.abs(along[SAMPLE, rows["labelled"]]).max(axis=0, initial=0) / tuning.TAIL_SIGMAS
     wander, tails = np.append(wander, 0), np.append((extremes**2 - 2 * sample[:rank]).clip(0), 0)
     swung = directions**2 @ swings**2
     tails += np.append(swung, max(swings @ swings - swung.sum(), 0)) / np.maximum(sizes, 1) / tuning.SIGMAS**2
     precision = np.zeros((CHARTS + 1, rank + 1))
-    precision[:CHARTS] = (sizes > 0) / (variances + wander * past.age + tails)
+    precision[:CHARTS] = (sizes > 0) / (variances + wander * np.where(np.append(is_proven, False), past.age, 1) + tails)
     precision[LEVERAGE] = tuning.LEVERAGE * is_factor / sample / count
 
     distances = (squares[SAMPLE] / (sample + wander + tails))[:, sizes > 0].sum(axis=1)

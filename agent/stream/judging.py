@@ -96,7 +96,7 @@ class Judge:
             if earlier := watch.unacknowledged:
                 watching.withhold(watch, earlier, verdicts, slice(rows.start, last), is_labelled)
         has_closed = watch.take(values[rows], times[rows], labels is not None and any(labels[rows]))
-        if has_closed:
+        if has_closed and not is_labelled:
             watching.show_swings(state, watch)
         if not (was_open or watch.book.open):
             return day != watch.watched.closed

@@ -171,6 +171,11 @@ def a_wandering_signal_that_settles_elsewhere():
     return found[700:720].mean() * (1 - found[5000:].mean())
 
 
+def a_step_in_plain_noise():
+    step = 10 * (np.arange(20000) >= 100)[:, None]
+    return min(unknown(np.random.default_rng(seed).normal(size=step.shape) + step)[100:].mean() for seed in range(12))
+
+
 def a_fault_that_grows():
     values = rng().normal(size=(500, 20))
     values[:, 0] += np.clip((np.arange(500) - 100) / 100, 0, 1) ** 2 * 6
@@ -276,6 +281,7 @@ NEEDED_BY = {
     "Shared wander": a_tie_that_loosens,
     "Wander between classes": states_between_two_classes,
     "Ageing in a spell": a_wandering_signal_that_settles_elsewhere,
+    "But not of chance wander": a_step_in_plain_noise,
     "The wait before self-labels count": a_fault_that_grows,
     "The first days' swings": a_room_labelled_at_night,
     "Labelled extremes": a_rare_labelled_state,

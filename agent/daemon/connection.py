@@ -1,7 +1,6 @@
 """One connection to the broker, driven from the main loop, so that paho's callbacks only take notes."""
 
 import socket
-import ssl
 import time
 from collections import deque
 from collections.abc import Sequence
@@ -38,7 +37,7 @@ class Connection:
         self.ended: str | None = None  # why, in the broker's words if it gave any
         self.refusals: list[tuple[str, str]] = []  # topic and reason, for messages that the broker would not take
         self.inbox: list[Packet] = []
-        self.inbox_bytes = 0
+        self.inbox_bytes, self.inbox_is_full = 0, False
 
         self._window = _WINDOW
         self._asked: dict[int | None, Sequence[str]] = {}  # filters, by the packet id of their SUBSCRIBE
@@ -46,12 +45,10 @@ class Connection:
         self._unconfirmed: dict[int, tuple[str, int]] = {}  # topic and size
         self._unconfirmed_bytes = 0
         self._counted: deque[int] = deque()
-        self._packets = 0
 
         client.on_connect, client.on_subscribe = self._on_connect, self._on_subscribe
         client.on_packet, client.on_puback = self._on_packet, self._on_puback
         client.on_disconnect = self._on_disconnect
-        client.on_socket_register_write = lambda *_: None  # makes paho queue its writes until `flush`
 
     @property
     def has_room(self) -> bool:
@@ -67,21 +64,16 @@ class Connection:
 
     @property
     def has_buffered_input(self) -> bool:
-        """TLS can hold decrypted bytes that polling the socket does not show."""
-        return not self.ended and isinstance(self._socket, ssl.SSLSocket) and self._socket.pending() > 0
-
-    @property
-    def inbox_is_full(self) -> bool:
-        return len(self.inbox) >= _GROUP_MESSAGES or self.inbox_bytes >= _GROUP_BYTES
+        """Polling the socket does not show it."""
+        return not self.ended and self.client.has_unread
 
     def read(self) -> None:
         """Take in what has arrived, up to a group's worth."""
-        before = -1
-        while before != self._packets and not self.inbox_is_full and not self.ended:
-            before = self._packets
-            self.client.loop_read()
+        while not self.inbox_is_full and not self.ended and self.client.read_packet():
+            pass
         # A broker that leaves Nagle's algorithm on holds the next reading until TCP has acknowledged this one.
-        self._set(socket.TCP_QUICKACK, 1)
+        with suppress(OSError):  # closed meanwhile, which `ended` reports
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
     def take_confirmed(self) -> int:
         """How many more of the messages published with `counted` are settled, in their order."""
@@ -91,7 +83,7 @@ class Connection:
         return before - len(self._counted)
 
     def take_inbox(self) -> list[Packet]:
-        inbox, self.inbox, self.inbox_bytes = self.inbox, [], 0
+        inbox, self.inbox, self.inbox_bytes, self.inbox_is_full = self.inbox, [], 0, False
         return inbox
 
     def subscribe(self, filters: Sequence[str], as_published: str) -> None:
@@ -122,18 +114,12 @@ class Connection:
             self._counted.append(packet_id)
 
     def flush(self) -> None:
-        if self.client.want_write() and not self.ended:
-            self._set(socket.TCP_CORK, 1)  # many packets, one segment, and one wake-up for the broker
-            self.client.loop_write()
-            self._set(socket.TCP_CORK, 0)
+        if not self.ended:
+            self.client.flush()
 
     def close(self) -> None:
         """Without a DISCONNECT, so the broker publishes the last will."""
         self._socket.close()
-
-    def _set(self, option: int, value: int) -> None:
-        with suppress(OSError):  # closed meanwhile, which `ended` reports
-            self._socket.setsockopt(socket.IPPROTO_TCP, option, value)
 
     def _on_connect(self, _client: Client, _data: Any, flags: ConnectFlags, reason: ReasonCode, limits: Any) -> None:
         self.verdict, self.resumed, self.terms = reason, flags.session_present, limits
@@ -146,12 +132,11 @@ class Connection:
             self.granted = self._grants
 
     def _on_packet(self, packet: Packet) -> None:
-        self._packets += 1
         self.inbox_bytes += len(packet.payload)
         self.inbox.append(packet)
+        self.inbox_is_full = len(self.inbox) >= _GROUP_MESSAGES or self.inbox_bytes >= _GROUP_BYTES
 
     def _on_puback(self, packet_id: int, reason: int) -> None:
-        self._packets += 1
         if reason == _TOO_LARGE and self.largest_unconfirmed > max(self._limit.proven, mqtt.LEAST_PACKET):
             self.ended = TOO_LARGE  # a limit that it did not announce; the next connection splits the message
             return

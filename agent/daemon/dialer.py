@@ -60,7 +60,6 @@ class Dialer:
     def _connect(self) -> LeanClient:
         broker = self._broker
         client = cast(LeanClient, new_client(broker, self.version, self._session_id, LeanClient))
-        client.manual_ack_set(True)
         client.will_set(*self._will, qos=1, retain=True)
         if self.version == V311:
             client.connect(broker.host, broker.port, broker.keepalive)

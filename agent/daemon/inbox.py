@@ -49,7 +49,7 @@ class Inbox:
         tally, now = self.tally, time.time()
         groups: dict[str, list[Message]] = {}
         for packet in packets:
-            topic, payload, packet_id, _, retained = packet
+            topic, payload, packet_id, retained = packet.topic, packet.payload, packet.id, packet.retained
             if packet_id and (missing := self.gaps.before(packet_id)):
                 self._submit(groups, defer)
                 self.serve_cameras(math.inf)
@@ -110,7 +110,7 @@ class Inbox:
 
     def _is_new(self, packet: Packet, is_line: bool = False) -> bool:
         """Call only when it is about to be journalled."""
-        topic, payload, packet_id, duplicate, _ = packet
+        topic, payload, packet_id, duplicate = packet.topic, packet.payload, packet.id, packet.duplicate
         if not packet_id:
             self.tally.at_qos0 += 1
         elif not self._gateway.session.receipts.admit(packet_id, duplicate, topic, payload, is_line):

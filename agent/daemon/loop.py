@@ -218,7 +218,7 @@ class Daemon:
             ids, waiting = self._unacknowledged, self._inbox.lines.first_id
             count = len(ids) if waiting is None else ids.index(waiting)  # MQTT wants them in order
             for packet_id in ids[:count]:
-                connection.client.ack(packet_id, 1)
+                connection.client.acknowledge(packet_id)
             del ids[:count]
         self._send_output(connection)
 

@@ -14,10 +14,10 @@ class Decoder:
         self._join = config.join
         self._formats = [kind(config, self.memory) for kind in MESSAGE_FORMATS if kind.suits(config)]
 
-    def decode(self, message: Message) -> Decoded:
+    def decode(self, message: Message, features: tuple[str, ...]) -> Decoded:
         """Raises InputError if the whole message is unusable."""
         check_size(message.payload)
-        payload = Payload(message)
+        payload = Payload(message, features)
         for each in self._formats:
             try:
                 readings = each.read(payload)

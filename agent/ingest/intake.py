@@ -166,7 +166,7 @@ class Intake:
                 self._held.hear(message)
                 return []
             self.trace = Trace(len(message.payload)) if config.bands else None
-            readings = self._decoder.decode(message)
+            readings = self._decoder.decode(message, self._columns.layout.names)
             if len(readings) > 2:
                 check_cells(readings, self._columns.layout.names)
                 number_twins(readings)

@@ -42,7 +42,8 @@ class _Previewer:
             if labelled_device(self._config, message.topic) is not None:
                 yield Preview(message.topic, label=decode_label(message.payload))
             else:
-                yield from (self._of_reading(reading, message.topic) for reading in self._decoder.decode(message))
+                readings = self._decoder.decode(message, self.columns.layout.names)
+                yield from (self._of_reading(reading, message.topic) for reading in readings)
         except InputError as error:
             yield Preview(message.topic, problem=str(error))
 

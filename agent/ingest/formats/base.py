@@ -36,8 +36,9 @@ class Memory(msgspec.Struct):
 class Payload:
     """A message, parsed at most once however many formats look at it."""
 
-    def __init__(self, message: Message) -> None:
+    def __init__(self, message: Message, features: tuple[str, ...]) -> None:
         self.message = message
+        self.features = features  # the stream's so far, which the message is likely to hold
 
     @functools.cached_property
     def document(self) -> Any:

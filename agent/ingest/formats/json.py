@@ -1,5 +1,7 @@
 """JSON: driftgate's own readings, and any other document by the paths in the config."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -7,7 +9,7 @@ import msgspec
 from agent.config.readings import ReadingsConfig
 from agent.errors import InputError
 from agent.ingest.documents import check_counts, items_of, leaves_of, within_limit
-from agent.ingest.formats.base import BARE, Decoded, MessageFormat, Payload, qualified
+from agent.ingest.formats.base import BARE, Decoded, Memory, MessageFormat, Payload, qualified
 from agent.ingest.message import Message
 from agent.ingest.reading import BadReading, Reading, Unwanted
 from agent.ingest.senders import device_in
@@ -21,11 +23,30 @@ class _Own(msgspec.Struct, gc=False):
     id: int | str | None = None
 
 
-_decode_own = msgspec.json.Decoder(_Own | list[_Own]).decode
+_Decode = Callable[[bytes], _Own | list[_Own]]
+_decode_own: _Decode = msgspec.json.Decoder(_Own | list[_Own]).decode
+_MOST_KEYS = 512  # msgspec searches a struct's fields one by one for a key that is out of order
+
+
+@functools.lru_cache(maxsize=64)
+def _decoders(keys: tuple[str, ...]) -> tuple[_Decode, ...]:
+    """The first takes only `values` with just these keys. It makes no string of any, and so takes half the time."""
+    can_be_fields = all(key.isprintable() and set(key).isdisjoint('"\\') for key in keys)
+    if not (can_be_fields and 0 < len(keys) == len(set(keys)) <= _MOST_KEYS):
+        return (_decode_own,)
+    fields = [(f"key{at}", float, msgspec.field(name=key)) for at, key in enumerate(keys)]
+    values: Any = msgspec.defstruct("Values", fields, forbid_unknown_fields=True, gc=False)
+    own: Any = msgspec.defstruct("Own", [("values", values | list[float])], bases=(_Own,))
+    return msgspec.json.Decoder(own | list[own]).decode, _decode_own
 
 
 class OwnJson(MessageFormat):
     """The usual reading, which msgspec reads and checks in one pass. `AnyJson` would give the same, more slowly."""
+
+    def __init__(self, config: ReadingsConfig, memory: Memory) -> None:
+        super().__init__(config, memory)
+        self._features: tuple[str, ...] = ()
+        self._decoders = _decoders(())
 
     @staticmethod
     def suits(config: ReadingsConfig) -> bool:
@@ -33,14 +54,20 @@ class OwnJson(MessageFormat):
         return usual_paths and not config.join and not config.device_path
 
     def read(self, payload: Payload) -> Decoded | None:
-        check_counts(payload.message.payload)
-        try:
-            decoded = _decode_own(payload.message.payload)
-        except (ValueError, RecursionError):
-            return None
-        if isinstance(decoded, _Own):
+        data, features = payload.message.payload, payload.features
+        check_counts(data)
+        if features is not self._features:
+            paths = self.config.paths
+            self._features, self._decoders = features, _decoders(tuple(paths.get(name, name) for name in features))
+        for decode in self._decoders:
+            try:
+                decoded = decode(data)
+            except (ValueError, RecursionError):
+                continue
+            if isinstance(decoded, list):
+                return [self._reading(own) for own in within_limit(decoded)]
             return [self._reading(decoded)]
-        return [self._reading(own) for own in within_limit(decoded)]
+        return None
 
     def _reading(self, own: _Own) -> Reading | BadReading:
         values, reading_id = own.values, None
@@ -48,12 +75,12 @@ class OwnJson(MessageFormat):
             reading_id = None if own.id is None else clean_id(own.id)
             if isinstance(values, list):
                 reading = Reading(None, values)
-            elif not self.feature_at:
-                reading = Reading(tuple(values), list(values.values()))
-            elif list(values) == list(self.feature_at):
-                reading = Reading(tuple(self.feature_at.values()), list(values.values()))
-            else:
+            elif not isinstance(values, dict):
+                reading = Reading(self._features, msgspec.structs.astuple(values))
+            elif self.feature_at:
                 reading = self.named(values, "")
+            else:
+                reading = Reading(tuple(values), list(values.values()))
             return self.stamped(reading, own.ts, own.label, reading_id)
         except InputError as error:
             return BadReading(error, reading_id)

@@ -125,18 +125,8 @@ class Pipeline:
         return self.stream.job
 
     @property
-    def deadline(self) -> float | None:
-        """The time on the arrival clock at which `tick` has something to do."""
-        return self.intake.deadline
-
-    @property
     def counts(self) -> Counts:
         return self.intake.counts
-
-    @property
-    def stale(self) -> list[str]:
-        """The silent sensors, or `*` if the stream has waited in vain for its first reading."""
-        return self.intake.stale
 
     def summary(self) -> StreamSummary:
         summary = self.stream.summary()
@@ -149,11 +139,8 @@ class Pipeline:
             self.stream.skip_changes_to(seq)
         return skip
 
-    def receive(self, messages: Sequence[Message]) -> list[Output]:
-        return list(self.take(messages))
-
     def take(self, messages: Sequence[Message]) -> Iterator[Output]:
-        """The same, with the work done as the output is taken, in little memory. Run it to its end."""
+        """The work is done as the output is taken, in little memory. Run it to its end."""
         self.traced = None
         if self._is_camera:
             self.traced = []

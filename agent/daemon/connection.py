@@ -101,7 +101,7 @@ class Connection:
         """The bytes of payload to split a message to."""
         return self._limit.split_to - mqtt.overhead(topic)
 
-    def publish(self, topic: str, payload: bytes, retain: bool, counted: bool) -> None:
+    def publish(self, topic: str, payload: bytes, counted: bool, retain: bool = False) -> None:
         size = len(payload) + mqtt.overhead(topic)
         if self._limit.is_hopeless(size):
             self.refusals.append((topic, f"its {size} bytes are over the packet limit, and it cannot be split"))

@@ -111,10 +111,6 @@ class Parcel(msgspec.Struct, array_like=True):
     stands_for: int = 0  # in a parcel that reports a loss, the messages lost
     lines: list[tuple[int, CodedLine]] = []  # by their places among the messages, which are empty on disk
 
-    @property
-    def state(self) -> bytes | None:
-        return next((payload for leaf, payload in reversed(self.messages) if leaf == "state"), None)
-
 
 def _line_payload(leaf: Leaf, line: CodedLine) -> bytes:
     return _to_json([line.message()] if leaf == "predictions" else line.message())

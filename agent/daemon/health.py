@@ -86,10 +86,10 @@ class _Watch:
         return StreamHealth(
             **fields_of(self._summary),
             **fields_of(counts),
-            attention=(*_attention(self._summary, runner.pipeline.stale, self._mostly_rejected), *notices),
+            attention=(*_attention(self._summary, intake.stale, self._mostly_rejected), *notices),
             rate=round((counts.readings - readings) / (now - then), 3) if now > then else 0.0,
             age=None if runner.heard is None else round(max(time.time() - runner.heard, 0.0), 1),
-            stale=tuple(runner.pipeline.stale),
+            stale=tuple(intake.stale),
             held_label=intake.held_label,
             held_since=held_since,
             unused_keys=intake.unused_keys,

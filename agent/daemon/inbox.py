@@ -46,11 +46,11 @@ class Inbox:
 
     def deliver(self, packets: Sequence[Packet], defer: bool) -> None:
         """With `defer`, readings are only journalled, and join their streams' backlogs. Cameras' join `lines`."""
-        tally, now = self.tally, time.time()
+        tally, router, now = self.tally, self._gateway.router, time.time()
         groups: dict[str, list[Message]] = {}
         for packet in packets:
-            topic, payload, packet_id, retained = packet.topic, packet.payload, packet.id, packet.retained
-            if packet_id and (missing := self.gaps.before(packet_id)):
+            topic = packet.topic
+            if packet.id and (missing := self.gaps.before(packet.id)):
                 self._submit(groups, defer)
                 self.serve_cameras(math.inf)
                 self._note_gap(missing, now)
@@ -58,8 +58,12 @@ class Inbox:
                 self._hear_status(packet)
                 continue
             tally.messages += 1
-            is_output = self._is_output(topic)
-            shares = [] if is_output else self._shares_of(topic, payload)
+            try:
+                shares = [] if (is_output := self._is_output(topic)) else router.share(topic, packet.payload)
+            except Exception:  # it must cost that message only, or the broker would send it for ever
+                log.exception("internal error, over a message on %.200s; please report it", topic)
+                tally.dropped += 1
+                shares, is_output = [], False
             if self._cameras and self._holds_back(packet, shares, now):
                 continue
             if not self._is_new(packet):
@@ -69,7 +73,7 @@ class Inbox:
             elif not shares:
                 tally.ignored += 1
             for name, share in shares:
-                groups.setdefault(name, []).append(Message(topic, share, now, retained))
+                groups.setdefault(name, []).append(Message(topic, share, now, packet.retained))
         self._submit(groups, defer)
 
     def serve_cameras(self, seconds: float) -> None:
@@ -110,10 +114,9 @@ class Inbox:
 
     def _is_new(self, packet: Packet, is_line: bool = False) -> bool:
         """Call only when it is about to be journalled."""
-        topic, payload, packet_id, duplicate = packet.topic, packet.payload, packet.id, packet.duplicate
-        if not packet_id:
+        if not packet.id:
             self.tally.at_qos0 += 1
-        elif not self._gateway.session.receipts.admit(packet_id, duplicate, topic, payload, is_line):
+        elif not self._gateway.session.receipts.admit(packet, is_line):
             self.tally.redelivered += 1
             return False
         return True
@@ -128,14 +131,6 @@ class Inbox:
         is_news = abs(now - self._gap_told) > _GAP_NOTICE_SECONDS
         self._gap_told = now if is_news else self._gap_told
         self._gateway.note_loss(OVERFLOW if is_news else None)
-
-    def _shares_of(self, topic: str, payload: bytes) -> list[tuple[str, bytes]]:
-        try:
-            return self._gateway.router.share(topic, payload)
-        except Exception:  # it must cost that message only, or the broker would send it for ever
-            log.exception("internal error, over a message on %.200s; please report it", topic)
-            self.tally.dropped += 1
-            return []
 
     def _submit(self, groups: dict[str, list[Message]], defer: bool) -> None:
         for name, messages in groups.items():

@@ -1,5 +1,6 @@
 """Committed output on its way to the broker: in order, with only its head in memory, and bounded on disk."""
 
+import sys
 from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -71,18 +72,17 @@ class Outbox:
             self.confirmed_bytes += size
         if not self._unsent and self._head_bytes < min(self.size, _HEAD_BYTES):
             self._read_on()
+        kind = None
         while (self._unsent or self._pieces) and connection.has_room:
             if self._pieces:
-                topic, payload, is_last = self._pieces.popleft()
-                connection.publish(topic, payload, retain=False, counted=is_last)
+                connection.publish(*self._pieces.popleft())
                 continue
             stream, leaf, payload = self._unsent.popleft()
-            topic = self._topics.of(stream, leaf)
-            room = connection.room_on(topic)
-            if leaf == "predictions":
-                room = min(room, ARRAY_BYTES)
+            if kind != (stream, leaf):
+                kind, topic = (stream, leaf), self._topics.of(stream, leaf)
+                room = min(connection.room_on(topic), ARRAY_BYTES if leaf == "predictions" else sys.maxsize)
             if len(payload) <= room or leaf == "state":
-                connection.publish(topic, payload, retain=leaf == "state", counted=True)
+                connection.publish(topic, payload, counted=True, retain=leaf == "state")
             else:
                 pieces = split(leaf, payload, room)
                 self._pieces.extend((topic, piece, number == len(pieces)) for number, piece in enumerate(pieces, 1))

@@ -4,6 +4,7 @@ import zlib
 from array import array
 from collections.abc import Mapping
 
+from agent.daemon.lean_client import Packet
 from agent.ingest.message import line_checksum
 from agent.records import pack, unpack
 
@@ -20,14 +21,13 @@ class Receipts:
         self._checksums = array("I", bytes(4 * _IDS))
         self._new: list[tuple[int, int]] = []
 
-    def admit(self, packet_id: int, duplicate_flag: bool, topic: str, payload: bytes, is_line: bool = False) -> bool:
+    def admit(self, packet: Packet, is_line: bool) -> bool:
         """Note a QoS 1 message. False if it is in the journal already."""
-        checksum = zlib.crc32(topic.encode())
-        checksum = (line_checksum(payload, checksum) if is_line else zlib.crc32(payload, checksum)) or 1
-        if duplicate_flag and self._checksums[packet_id] == checksum:
+        checksum = (line_checksum if is_line else zlib.crc32)(packet.payload, zlib.crc32(packet.topic.encode())) or 1
+        if packet.duplicate and self._checksums[packet.id] == checksum:
             return False
-        self._note(packet_id, checksum)
-        self._new.append((packet_id, checksum))
+        self._note(packet.id, checksum)
+        self._new.append((packet.id, checksum))
         return True
 
     def take_new(self) -> bytes | None:

@@ -29,7 +29,6 @@ from agent.messages.commands import Response
 from agent.messages.events import Event
 from agent.messages.health import Notice
 from agent.messages.predictions import StreamSummary
-from agent.pipeline import Pipeline
 from agent.store.store import Blob, Checkpoint, Progress, Store
 from agent.stream.outputs import Output
 from agent.stream.room import Claim
@@ -46,10 +45,10 @@ class Unstorable(Exception):
         self.runner = runner
 
 
-class Runner:
+class Runner(Custody):
     def __init__(self, name: str, config: StreamConfig, store: Store, journal: Journal, claim: Claim) -> None:
-        self.name = name
-        self._store, self._journal, self._custody = store, journal, Custody(name, config, store, claim)
+        super().__init__(name, config, store, claim)
+        self._journal = journal
         self.state: bytes | None = None  # the latest retained `state` message
         self.heard: float | None = None  # when the latest message arrived
         self.notices: list[str] = []
@@ -63,18 +62,6 @@ class Runner:
         self._is_outdated = False  # the pipeline has yet to be loaded under a new config
         self._saved = self._applied = self._done = self._last = 0  # journal rows, in rising order
         self._settle()
-
-    @property
-    def pipeline(self) -> Pipeline:
-        return self._custody.pipeline
-
-    @property
-    def config(self) -> StreamConfig:
-        return self._custody.config
-
-    @property
-    def next_seq(self) -> int:
-        return self._custody.next_seq
 
     @property
     def has_backlog(self) -> bool:
@@ -97,7 +84,7 @@ class Runner:
 
     def begin_at(self, seq: int) -> None:
         """For a stream with no checkpoint."""
-        self._custody.next_seq = self.pipeline.skip_to(seq)
+        self.next_seq = self.pipeline.skip_to(seq)
 
     def submit(self, item: Input, defer: bool) -> None:
         row_id = self._journal.next_id
@@ -117,7 +104,7 @@ class Runner:
         """Work off the first part of the backlog."""
         if self._is_outdated:
             self._is_outdated = False
-            self._custody.load()
+            self._load()
             self._carry_on()
         elif blobs := self._journal.first_inputs(self.name, self._applied, self._last):
             self._take_all(blobs)
@@ -132,11 +119,11 @@ class Runner:
                 prove_sound(self.pipeline)
                 break
             except Exception as error:
-                self._custody.report(error, "the worker's answer is not used")
-                self._custody.rebuild(self._inputs_done(), ())
+                self._report(error, "the worker's answer is not used")
+                self._rebuild(self._inputs_done(), ())
         else:
-            self._custody.salvage(StateError("it cannot get past a job for the worker"))
-            self._custody.skip_ahead()
+            self._salvage(StateError("it cannot get past a job for the worker"))
+            self._skip_ahead()
             sealed = []
         self._record(None, sealed)
         self._settle()
@@ -145,7 +132,7 @@ class Runner:
         self._record(None, self._seal([event]))
 
     def notify(self, message: str) -> None:
-        self._custody.untold.append(message)
+        self._untold.append(message)
         self._record(None, [])
 
     def save(self) -> int:
@@ -155,29 +142,29 @@ class Runner:
         return self._store.save_parts(self.name, self._parts())
 
     def saved(self) -> None:
-        self._saved, self._custody.is_stored = self._applied, True
+        self._saved, self._is_stored = self._applied, True
         self.must_checkpoint = self._is_held = False
         self._journal.forget(self.name, self._saved)
 
     def mend(self, error: BaseException) -> None:
         """For a fault that shows only after the step that caused it."""
-        self._custody.report(error, "the input that caused it is taken back")
-        self._custody.rebuild(self._inputs_done(), ())
+        self._report(error, "the input that caused it is taken back")
+        self._rebuild(self._inputs_done(), ())
         self._carry_on()
 
     def recover(self, checkpoint: Checkpoint, progress: Progress, seq: int, still_alive: Callable[[], None]) -> None:
         """Come back to the last commit under the config of that time. The next `seq` is at least the one given."""
-        custody, wanted = self._custody, self.config
+        wanted = self.config
         self.state, self.heard, self.must_checkpoint = checkpoint.state, checkpoint.heard, False
         self._saved = self._applied = checkpoint.applied
         self._done, self._last = max(progress.done, self._applied), max(progress.last, self._applied)
         self.backlog_bytes = progress.size
         self._follow(checkpoint.config)
-        custody.load()
+        self._load()
         while self.pipeline.job is None and (blobs := self._journal.first_inputs(self.name, self._applied, self._done)):
             self._take_all(blobs)
             still_alive()
-        custody.next_seq = max(custody.next_seq, seq)
+        self.next_seq = max(self.next_seq, seq)
         if self.pipeline.room.is_full:  # there may be room now
             self.pipeline.room.reopen()
             self._hold()
@@ -187,15 +174,15 @@ class Runner:
 
     def _follow(self, config: bytes) -> None:
         try:
-            self._custody.config = msgspec.json.decode(config, type=StreamConfig)
+            self.config = msgspec.json.decode(config, type=StreamConfig)
         except (ValueError, TypeError):  # written by a version with other keys
             self.must_checkpoint = True
 
     def _carry_on(self) -> None:
         """With a pipeline that has just been loaded."""
         self.summary()  # which is how it knows its `seq`
-        self._custody.skip_ahead()
-        if self._custody.untold:
+        self._skip_ahead()
+        if self._untold:
             self._hold()
             self._record(None, [])
         self._settle()
@@ -228,7 +215,7 @@ class Runner:
     def _skip(self, blob: Blob, damage: StateError) -> None:
         shelf = self._store.set_aside(self.name, [(f"journal-{blob.id}", blob.data)])
         if blob.id <= self._done:
-            self._custody.distrust_seq()
+            self._distrust_seq()
         self._applied, self._done, self.must_checkpoint = blob.id, max(self._done, blob.id), True
         self._record(None, self._seal(self.pipeline.note_loss()))
         self.notify(f"a journal entry is skipped and set aside in {shelf}, since {damage}")
@@ -244,21 +231,16 @@ class Runner:
             self._follow(item.config)  # a stream is adapted as it is loaded, so it is stored first
             self._is_outdated = True
             self._hold()
-        self._custody.is_replaying = not is_new
+        self._is_replaying = not is_new
         sealed, _ = self._step(item, row_id)
         self._journal.finished_bytes += size
-        self._custody.is_replaying = False
+        self._is_replaying = False
         if is_new:
             self._record(None, sealed)
 
     def _step(self, given: Input, row_id: int) -> tuple[list[Sealed], Input]:
         """The output, and the input as the journal needs it now that it is done."""
-        item = given
-        if row_id > self._done:
-            if isinstance(item, Readings) and max(len(message.payload) for message in item.messages) >= _RISKY_BYTES:
-                item = Readings([message for message in item.messages if not self._has_been_fatal(message.payload)])
-            elif isinstance(item, Request) and self._has_been_fatal(item.payload):
-                item = Readings([])
+        item = self._without_fatal(given) if row_id > self._done else given
         refusals = self.pipeline.room.refusals
         try:
             sealed = self._seal(feed(self.pipeline, item))
@@ -266,8 +248,8 @@ class Runner:
             if isinstance(item, Readings) and self.pipeline.traced:
                 given = Readings(self.pipeline.traced)
         except Exception as error:  # it must cost that message only, or the broker would send it for ever
-            self._custody.report(error, "the input that caused it is skipped")
-            harmless = self._custody.rebuild(self._inputs_done(), [item])
+            self._report(error, "the input that caused it is skipped")
+            harmless = self._rebuild(self._inputs_done(), [item])
             sealed = [each for rest in harmless for each in self._seal(feed(self.pipeline, rest))]
             self._hold()
             self._settle()
@@ -279,13 +261,19 @@ class Runner:
             self.deadline = item.now + _TICK_RETRY_SECONDS
         return sealed, given
 
-    def _has_been_fatal(self, payload: bytes) -> bool:
+    def _without_fatal(self, item: Input) -> Input:
         """No handler sees the kernel end the process for want of memory, and the message comes again at each start."""
+        if isinstance(item, Readings):
+            is_fatal = self._has_been_fatal
+            return Readings([m for m in item.messages if len(m.payload) < _RISKY_BYTES or not is_fatal(m.payload)])
+        return Readings([]) if isinstance(item, Request) and self._has_been_fatal(item.payload) else item
+
+    def _has_been_fatal(self, payload: bytes) -> bool:
         checksum = line_checksum if self.config.bands else zlib.crc32
         if len(payload) < _RISKY_BYTES or self._store.marks.attempt(checksum(payload)) < _MOST_ATTEMPTS:
             return False
         shelf = self._store.set_aside(self.name, [("message", payload)])
-        self._custody.untold.append(f"the daemon died {_MOST_ATTEMPTS} times over one message, which is now in {shelf}")
+        self._untold.append(f"the daemon died {_MOST_ATTEMPTS} times over one message, which is now in {shelf}")
         self._hold()
         return True
 
@@ -296,22 +284,23 @@ class Runner:
             outputs = [output for output in outputs if not isinstance(output, Response)]
         sealed = entries.seal(outputs, self.config.batch)
         for each in sealed:
-            self.state = each.parcel.state or self.state
+            for leaf, payload in each.parcel.messages:
+                if leaf == "state":
+                    self.state = payload
         return sealed
 
     def _record(self, data: bytes | None, sealed: list[Sealed]) -> None:
-        custody = self._custody
-        if custody.untold:
-            self.notices = [*self.notices, *custody.untold][-5:]
-            sealed = self._seal([Notice(message=message) for message in custody.untold]) + sealed
-            custody.untold = []
+        if self._untold:
+            self.notices = [*self.notices, *self._untold][-5:]
+            sealed = self._seal([Notice(message=message) for message in self._untold]) + sealed
+            self._untold = []
         if not sealed:
             self._journal.add(self.name, self._done, data)
         for each in sealed:
             self._journal.add(self.name, self._done, data, each)
             data = None
             if each.parcel.last_seq is not None:
-                custody.next_seq = each.parcel.last_seq + 1
+                self.next_seq = each.parcel.last_seq + 1
             for leaf, payload in each.parcel.messages:
                 if leaf == "event":
                     kind = payload.partition(b",")[0]
@@ -320,5 +309,5 @@ class Runner:
 
     def _settle(self) -> None:
         self.changes += 1
-        deadline = None if self.pipeline.job is not None else self.pipeline.deadline
+        deadline = None if self.pipeline.job is not None else self.pipeline.intake.deadline
         self.deadline = math.inf if deadline is None else deadline

@@ -31,11 +31,11 @@ class Seen(msgspec.Struct):
 
 
 class Corrections:
-    def __init__(self, config: ReadingsConfig, state: Seen | None = None) -> None:
+    def __init__(self, config: ReadingsConfig, state: Seen) -> None:
         self._named = np.array(config.missing_values, np.float64)
         self._features: tuple[str, ...] = ()
         self._counter_at: dict[int, np.ndarray] = {}
-        self.state = state = state or Seen()
+        self.state = state
         blank = np.full(kernels.COUNTER_CELLS, np.nan)
         state.counters = {name: state.counters.get(name, blank).copy() for name in config.counters}
 

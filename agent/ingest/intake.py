@@ -76,6 +76,7 @@ class Intake:
 
     @property
     def stale(self) -> list[str]:
+        """The silent sensors, or `*` if the stream has waited in vain for its first reading."""
         return self._silence.silent(self._columns.layout.names)
 
     @property
@@ -120,11 +121,8 @@ class Intake:
             return self._sampler.on_change.quiet_by_nature()
         return declared_kinds(self._config, self._columns.layout.names) == ON_CHANGE if self._config.on_change else None
 
-    def receive(self, messages: Sequence[Message]) -> list[Taken]:
-        return list(self.take(messages))
-
     def take(self, messages: Sequence[Message]) -> Iterator[Taken]:
-        """The same in small pieces, each made when it is asked for. Run it to its end before any other call."""
+        """In small pieces, each made when it is asked for. Run it to its end before any other call."""
         for message in messages:
             if message.arrived != self._saved.now:
                 self._set_clock(message.arrived)
@@ -253,16 +251,13 @@ class Intake:
         for item in admitted:
             if isinstance(item, Retimed):
                 self._out.append(item)
+            elif self._sampler is None:
+                self._out.append(item[0])
             else:
-                self._sample(*item, block.timed)
-
-    def _sample(self, rows: Samples, arrived: np.ndarray, timed: bool) -> None:
-        if self._sampler is None:
-            self._out.append(rows)
-            return
-        if rows.features[: len(self._sampler.state.features)] != self._sampler.state.features:
-            self._sampler = Sampler(self._config)  # its periods hold only the stray message that was overruled
-        self._release(self._sampler.add(rows, arrived, timed))
+                (rows, arrived), sampled = item, self._sampler.state.features
+                if rows.features[: len(sampled)] != sampled:
+                    self._sampler = Sampler(self._config)  # its periods hold only the stray message that was overruled
+                self._release(self._sampler.add(rows, arrived, block.timed))
 
     def _release(self, items: list[Samples | Late]) -> None:
         for item in items:
@@ -275,6 +270,7 @@ class Intake:
 
     @property
     def deadline(self) -> float | None:
+        """The time on the arrival clock at which `tick` has something to do."""
         due = min(
             self._silence.deadline, self._allowance.deadline, self._sampler.deadline if self._sampler else math.inf
         )

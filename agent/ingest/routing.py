@@ -101,10 +101,6 @@ class Router:
         """Free the name and the place of a stream that was removed."""
         self._devices.get(self.parent(stream) or "", {}).pop(stream, None)
 
-    def route(self, topic: str) -> list[str]:
-        """The streams of a message, as far as its topic tells."""
-        return [name for name, _ in self.share(topic, b"")]
-
     def share(self, topic: str, payload: bytes) -> list[tuple[str, bytes]]:
         """The streams of a message, each with the part of the payload that is for it."""
         shares = []

@@ -1,7 +1,6 @@
 """One stretch of samples through the model and the change detector."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
@@ -22,21 +21,19 @@ Labels = list[str | None] | None
 _BLANKS = 128
 
 
-class Judged(NamedTuple):
-    """The first rows of a stretch, as many as were done before something fell due."""
-
-    verdicts: Verdicts
-    kept: np.ndarray  # their values, less the acknowledged changes
-    has_news: bool  # of changes, perhaps
-
-
 class Judge:
     def __init__(self, state: StreamState, policy: Policy) -> None:
         self._state, self._policy = state, policy
         self._no_labels = np.full(state.history.stride, NO_LABEL, np.int32)
         self._blanks: Iterator[Verdicts] = iter(())
 
-    def run(self, values: np.ndarray, times: np.ndarray, labels: Labels, flags: int, watch: Watch | None) -> Judged:
+    def run(
+        self, values: np.ndarray, times: np.ndarray, labels: Labels, flags: int, watch: Watch | None
+    ) -> tuple[Verdicts, np.ndarray, bool]:
+        """Do the first rows, until something falls due.
+
+        Returns their verdicts, their values less the acknowledged changes, and whether there may be news of changes.
+        """
         state, mode, kept, seen = self._state, self._state.mode, values, values
         if watch is not None and watch.book.open:  # what is taken off the samples changes by the hour
             is_careful = watch.unacknowledged and (labels or phases.heeds(state.phase, labelled=False))
@@ -54,14 +51,14 @@ class Judge:
                 stop if mode is None else self._run_model(mode, rows, verdicts, done, stop, labels is not None, flags)
             )
             if watch is not None and done > begun:
-                if mode is not None and any(each.acknowledged for each in watch.book.open):
+                if mode is not None and watch.book.open and any(each.acknowledged for each in watch.book.open):
                     watching.judge_alone(mode, seen, verdicts, slice(begun, done))
                 has_news = self._watch(watch, values, times, labels, verdicts, slice(begun, done))
         if mode and labels is not None and len(mode.classes) == MAX_CLASSES and state.ledger.revision is None:
             state.ledger.labels_ignored += sum(label not in mode.codes for label in labels[:done])
         if done < count:
             verdicts, kept = Verdicts(*(array[:done] for array in verdicts)), kept[:done]
-        return Judged(verdicts, kept, has_news)
+        return verdicts, kept, has_news
 
     def _blank_verdicts(self, count: int) -> Verdicts:
         """For one sample they are cut from a stock, because making six arrays takes as long as judging it."""

@@ -37,7 +37,7 @@ class Fed:
         self.send(*payloads)
 
     def send(self, *payloads):
-        self.taken += self.intake.receive([item if isinstance(item, Message) else message(item) for item in payloads])
+        self.taken += self.intake.take([item if isinstance(item, Message) else message(item) for item in payloads])
         return self
 
     def until(self, now):

@@ -127,7 +127,7 @@ def predicted(batches, restart=False):
     config, outputs = default_config(), []
     pipeline = Pipeline("plant", config)
     for batch in batches:
-        outputs += pipeline.receive(batch)
+        outputs += pipeline.take(batch)
         while True:
             pipeline = Pipeline("plant", config, pipeline.checkpoint()) if restart else pipeline
             if pipeline.job is None:
@@ -160,11 +160,11 @@ def settle(pipeline):
 
 def test_a_sensor_added_by_command_gets_through():
     pipeline = Pipeline("plant", default_config())
-    pipeline.receive([message(reading) for reading in readings(*drifting(30), 30)])
+    list(pipeline.take([message(reading) for reading in readings(*drifting(30), 30)]))
     settle(pipeline)
     pipeline.command(msgspec.json.encode({"id": 1, "type": "sensor_add", "sensor": "e"}))
     settle(pipeline)
-    outputs = pipeline.receive([message({"values": dict.fromkeys("abcdef", 1)})])
+    outputs = list(pipeline.take([message({"values": dict.fromkeys("abcdef", 1)})]))
     assert (outputs[0].features, outputs[0].missing_at(0)) == (tuple("abcde"), ())
 
 

@@ -11,6 +11,10 @@ from tests.ingest.helpers import DAY, HOUR, T0, Fed, config, message
 JOIN = {"topic": "loggers/+", "join": True}
 
 
+def route(router, topic):
+    return [name for name, _ in router.share(topic, b"")]
+
+
 def uploads(loggers=29, late=0, hours=96, dead=(), seed=0):
     """The first `late` loggers upload in bursts, up to 12 hours behind."""
     values = np.random.default_rng(1).normal(size=(loggers, hours)).tolist()
@@ -97,11 +101,11 @@ def test_a_timed_reading_with_no_value_leaves_nothing_to_wait_for():
 def test_a_wildcard_gives_each_device_a_stream_up_to_the_limit():
     streams = {"pump": config(topic="pumps/+/state", label_topic="pumps/+/label", max_devices=3)}
     router = Router(streams, known=["pump.old"])
-    assert router.route("pumps/p1/state") == router.route("pumps/p1/label") == ["pump.p1"]
-    (odd,) = router.route("pumps/a b\x1b/state")
+    assert route(router, "pumps/p1/state") == route(router, "pumps/p1/label") == ["pump.p1"]
+    (odd,) = route(router, "pumps/a b\x1b/state")
     assert odd.startswith("pump.a_b_-")
-    assert router.route("pumps/p4/state") == router.route("pumps/p1") == []
-    assert (router.route("pumps/old/state"), router.turned_away, router.parent(odd)) == (
+    assert route(router, "pumps/p4/state") == route(router, "pumps/p1") == []
+    assert (route(router, "pumps/old/state"), router.turned_away, router.parent(odd)) == (
         ["pump.old"],
         {"pump": 1},
         "pump",
@@ -111,11 +115,11 @@ def test_a_wildcard_gives_each_device_a_stream_up_to_the_limit():
 def test_topics_that_differ_in_dots_and_slashes_keep_apart_through_a_restart():
     streams = {"in": config(topic="in/#"), "in.fixed": config(topic="other")}
     router = Router(streams)
-    (dotted,), (slashed,), (third,) = map(router.route, ["in/a.b", "in/a/b", "in/fixed"])
+    (dotted,), (slashed,), (third,) = (route(router, topic) for topic in ("in/a.b", "in/a/b", "in/fixed"))
     assert dotted == "in.a.b" and len({dotted, slashed, third, "in.fixed"}) == 4
     router = Router(streams, [dotted])
     router.claim(dotted, Fed(message({"values": [1]}, topic="in/a.b"), topic="in/#").restart().intake.sender)
-    assert (router.route("in/a/b"), router.route("in/a.b")) == ([slashed], [dotted])
+    assert (route(router, "in/a/b"), route(router, "in/a.b")) == ([slashed], [dotted])
     joined = Fed(message(b"1", topic="in/a/b"), topic="in/#", join=True).restart()
     assert len(joined.send(message(b"2", topic="in/a.b"), message(b"3", topic="in/a/b")).rows[0]) == 2
 
@@ -138,7 +142,7 @@ def test_subscriptions_never_overlap():
     topics = ["a/+/c", "a/b/+", "a/b/c", "x/#", "x", "y/z"]
     router = Router({f"s{n}": config(topic=topic, join=True) for n, topic in enumerate(topics)})
     assert router.filters == ["a/+/+", "x/#", "y/z"]
-    assert router.route("a/b/c") == ["s0", "s1", "s2"]
+    assert route(router, "a/b/c") == ["s0", "s1", "s2"]
 
 
 @pytest.mark.parametrize(

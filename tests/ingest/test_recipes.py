@@ -30,7 +30,7 @@ def test_recipe(settings, traffic):
     for topic, payload in (line.split(" ", 1) for line in lines if not line.startswith("=>")):
         ((name, share),) = router.share(topic, payload.encode())
         intake = intakes.setdefault(name, Intake(streams[router.parent(name)]))
-        for samples in intake.receive([message(share, T0 + 86400, topic)]):
+        for samples in intake.take([message(share, T0 + 86400, topic)]):
             assert isinstance(samples, Samples), samples
             for row, time in enumerate(samples.times):
                 words = [f"{key}={value:g}" for key, value in zip(samples.features, samples.values[row], strict=True)]
@@ -45,6 +45,6 @@ def test_camera_recipe():
     (config,) = msgspec.convert(tomllib.loads(settings)["streams"], dict[str, StreamConfig]).values()
     example = {}
     exec(code, example)
-    (samples,) = Intake(config).receive([message(example["payload"], example["taken"])])
+    (samples,) = Intake(config).take([message(example["payload"], example["taken"])])
     assert (samples.values == example["pixels"]).all()
     assert samples.ids[0] == example["line_id"]

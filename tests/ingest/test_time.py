@@ -45,7 +45,7 @@ def test_no_time_means_arrival_which_follows_the_gateways_clock_but_not_its_jitt
 
 def test_untimed_readings_that_arrive_together_are_published_with_a_time_each():
     pipeline, batch = Pipeline("plant", default_config()), message([{"values": [1]}] * 500, T0 + 0.1234567)
-    outputs = [output for output in pipeline.receive([batch, batch]) if isinstance(output, Predictions)]
+    outputs = [output for output in pipeline.take([batch, batch]) if isinstance(output, Predictions)]
     stamps = [prediction.ts for output in outputs for prediction in output.messages()]
     assert stamps == sorted(set(stamps)) and len(stamps) == 1000
 
@@ -76,7 +76,7 @@ def test_a_brief_leap_of_the_clock_leaves_stale_and_periods_working(meanwhile, a
     fed = every_ten_seconds(Fed(aggregate="1m"), T0, 15, timed=False)
     for what, now in ((meanwhile, T0 + 365 * DAY), (afterwards, T0 + 150)):
         intake = fed.restart().intake
-        fed.taken += intake.tick(now) if what == "tick" else intake.receive([message({"values": {"a": 1}}, now)])
+        fed.taken += intake.tick(now) if what == "tick" else intake.take([message({"values": {"a": 1}}, now)])
     assert fed.intake.now == T0 + 150
     assert T0 + 120 in fed.until(T0 + 1200).times
     assert (len(fed.of(Stale)), fed.intake.deadline) == (1, None)
@@ -248,14 +248,14 @@ def test_a_stream_that_never_hears_anything_is_stale():
 def test_a_changed_aggregate_never_reads_the_old_periods():
     intake = Intake(config(aggregate="1h"), Fed(*hourly(0, 5), aggregate="1d").intake.checkpoint())
     assert "5 readings" in intake.notices[0]
-    assert intake.receive(hourly(24, 25)) == []
+    assert list(intake.take(hourly(24, 25))) == []
 
 
 def test_damaged_parts_are_named():
     parts = {name: part[:-1] for name, part in Fed(*hourly(0, 5)).intake.checkpoint().items()}
     intake = Intake(config(), parts)
     assert sorted(intake.damaged) == sorted(parts)
-    assert len(intake.receive(hourly(5, 7))[0]) == 2
+    assert len(next(intake.take(hourly(5, 7)))) == 2
 
 
 def test_a_late_reading_is_reported_in_its_place_however_messages_are_grouped():

@@ -2,7 +2,6 @@
 
 import queue
 import socket
-import ssl
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, cast
@@ -12,7 +11,7 @@ from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
 from agent.config.broker import BrokerConfig
-from agent.errors import ConfigError, DriftgateError
+from agent.errors import DriftgateError
 
 V5, V311 = MQTTProtocolVersion.MQTTv5, MQTTProtocolVersion.MQTTv311
 LARGEST_PACKET, LEAST_PACKET = 1 << 28, 1024  # that MQTT allows, and that any broker is taken to
@@ -65,7 +64,9 @@ def new_client(
     if broker.username:
         client.username_pw_set(broker.username, broker.read_password())
     if broker.tls:
-        client.tls_set_context(_tls_context(broker))
+        from agent.tls import new_context
+
+        client.tls_set_context(new_context(broker))
     return client
 
 
@@ -144,12 +145,12 @@ def _connected(
 
 
 def explain_error(broker: BrokerConfig, error: OSError) -> str:
-    if isinstance(error, ssl.SSLCertVerificationError):
-        return (
-            f"the certificate of {broker.url} is not trusted: {error.verify_message.rstrip('.')}; "
-            "check broker.ca_file, the host in broker.url and this machine's clock"
-        )
-    cause = error.reason if isinstance(error, ssl.SSLError) else error.strerror
+    if broker.tls:
+        from agent.tls import explain_distrust
+
+        if distrust := explain_distrust(broker, error):
+            return distrust
+    cause = getattr(error, "reason", error.strerror)  # OpenSSL's errors have the first
     return f"cannot reach the broker at {broker.url}: {cause or error}; check broker.url and that the broker runs"
 
 
@@ -180,21 +181,3 @@ def explain_refused_subscription(topics: Sequence[str]) -> str:
 def _send_at_once(_client: Client, _data: Any, sock: Any) -> None:
     # Without this, Nagle's algorithm adds tens of milliseconds to every QoS 1 exchange.
     sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-
-
-def _tls_context(broker: BrokerConfig) -> ssl.SSLContext:
-    try:
-        context = ssl.create_default_context(cafile=broker.ca_file)
-    except OSError as error:
-        raise ConfigError(f"broker.ca_file: {broker.ca_file}: {error.strerror}; name a PEM certificate") from None
-    # Python 3.13 turns this on, and then rejects the private CAs that Mosquitto's own recipe makes.
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    if broker.cert_file:
-        try:
-            context.load_cert_chain(broker.cert_file, broker.key_file, password="")  # "": never prompt
-        except OSError as error:
-            raise ConfigError(
-                f"broker.cert_file and broker.key_file: {error.strerror}; "
-                "name a PEM certificate and its unencrypted key, both readable by this user"
-            ) from None
-    return context

@@ -74,11 +74,17 @@ class LeanClient(Client):
         self._unflushed += packet
         return _SUCCESS
 
+    # paho's own two methods fail on a socket that would block, if `ssl` could not be imported.
+
+    def _sock_send(self, buf: bytes | bytearray) -> int:
+        return self._sock.send(buf) if self._sock and not self._ssl else super()._sock_send(buf)
+
     def _sock_recv(self, bufsize: int) -> bytes:
         if data := self._received.read(bufsize):
             return data
         del self._in_packet["packet"][_KEPT_BYTES:]
-        data = super()._sock_recv(min(max(bufsize, _LEAST_READ), _MOST_READ))
+        receive = self._sock.recv if self._sock and not self._ssl else super()._sock_recv
+        data = receive(min(max(bufsize, _LEAST_READ), _MOST_READ))
         self._received, self._received_bytes = io.BytesIO(data), len(data)
         return self._received.read(bufsize)
 

@@ -15,6 +15,7 @@ from agent.daemon.inbox import Inbox
 from agent.daemon.jobs import Jobs
 from agent.daemon.link import Link
 from agent.daemon.log import log
+from agent.daemon.memory import give_back_freed
 from agent.daemon.notify import Notifier
 from agent.daemon.pace import Pace
 from agent.daemon.presence import Presence
@@ -26,6 +27,7 @@ _DISK_RETRY_SECONDS = 2.0
 _TICK_GRACE_SECONDS = 2.0  # after connecting, for what the broker has held back
 _FAREWELL_SECONDS = 3.0
 _FLOOD_PAUSE_SECONDS = 0.002
+_GIVE_BACK_SECONDS = 30.0
 _CAMERA_SECONDS = 0.01  # of one turn
 _GIVE_WAY_SECONDS = 0.25  # the longest that backlogs wait for a flood to be journalled, or for output to leave
 
@@ -55,6 +57,7 @@ class Daemon:
         self._disk_retry_at: float | None = None
         self._pace = Pace()
         self._advanced = 0.0  # when backlogs last had a turn
+        self._give_back_at = 0.0
 
     def run(self) -> None:
         """Until SIGTERM or SIGINT."""
@@ -110,6 +113,9 @@ class Daemon:
                 connection.flush()
             if self._passed_over and not self._pause:
                 self._link.reconnect()
+        if now >= self._give_back_at:
+            self._give_back_at = now + _GIVE_BACK_SECONDS
+            give_back_freed()
         self._notifier.status(self._pause or self._link.trouble or "online")
         self._notifier.watchdog()
 

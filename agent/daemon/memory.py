@@ -1,5 +1,6 @@
 """What streams will need once they are full-grown, against what the machine has."""
 
+import ctypes
 import os
 import resource
 from pathlib import Path
@@ -18,6 +19,7 @@ from agent.tuning import CLUSTERS_PER_CLASS
 
 _MACHINE_SHARE = 0.85  # as in the unit's MemoryMax
 _CGROUPS = Path("/sys/fs/cgroup")
+_LIBC = ctypes.CDLL(None)
 
 # Measured, and without the libraries' code, which the kernel can drop and read again.
 _PROGRAM = 50e6 if NATIVE else 110e6
@@ -55,6 +57,12 @@ def usable_bytes(config: Config) -> float:
     rlimits = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_DATA, resource.RLIMIT_AS)]
     limits = [_MACHINE_SHARE * machine, (config.limits.memory_mb or 0) * 1e6, *rlimits, *_cgroup_limits()]
     return min(limit for limit in limits if limit > 0)
+
+
+def give_back_freed() -> None:
+    """glibc keeps what a fit, a checkpoint or a large message has freed, if anything in use lies beyond it."""
+    if hasattr(_LIBC, "malloc_trim"):
+        _LIBC.malloc_trim(0)
 
 
 def _cgroup_limits() -> list[int]:

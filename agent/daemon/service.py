@@ -1,11 +1,11 @@
 """The daemon's process, from start to stop."""
 
 import gc
+import importlib.util
 import os
 import signal
 import sys
 
-from agent import mqtt
 from agent.config.gateway import Config
 from agent.daemon.log import log, start_logging
 from agent.daemon.notify import Notifier
@@ -18,10 +18,11 @@ def serve(config: Config) -> None:
     os.umask(0o077)
     start_logging()
     notifier = Notifier()
-    mqtt.new_client(config.broker, mqtt.V311)  # a missing password or certificate is a config error, and fails now
+    _keep_out_unused_libraries(config)
 
-    # numba would load SciPy, 15 MB of it, only to see whether there is a BLAS. No kernel needs one.
-    sys.modules.setdefault("scipy", None)  # type: ignore[arg-type]
+    from agent import mqtt
+
+    mqtt.new_client(config.broker, mqtt.V311)  # a missing password or certificate is a config error, and fails now
 
     from agent.compiled import warm_up
     from agent.daemon.gateway import Gateway
@@ -37,3 +38,13 @@ def serve(config: Config) -> None:
     except CannotWrite as error:
         log.warning("stopping with no checkpoint, so the next start replays the journal: %s", error)
     log.info("stopped")
+
+
+def _keep_out_unused_libraries(config: Config) -> None:
+    """Whatever imports these can do without them."""
+    unused = ["scipy"]  # 15 MB, which numba loads only to see whether there is a BLAS. No kernel needs one.
+    has_own_hashes = importlib.util.find_spec("_md5")  # some builds of Python leave all hashing to OpenSSL
+    if has_own_hashes and not config.broker.tls:
+        unused += ["ssl", "_hashlib"]  # OpenSSL, 5 MB
+    for name in unused:
+        sys.modules.setdefault(name, None)  # type: ignore[arg-type]

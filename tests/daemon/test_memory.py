@@ -1,6 +1,8 @@
 """What does not fit is refused before it is stored, and what fits is worked on in pieces."""
 
 import json
+import os
+import platform
 import tracemalloc
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
@@ -13,7 +15,7 @@ import pytest
 from agent.config.gateway import Config
 from agent.config.stream import StreamConfig
 from agent.daemon.entries import Readings
-from agent.daemon.memory import stream_bytes, usable_bytes
+from agent.daemon.memory import give_back_freed, stream_bytes, usable_bytes
 from agent.daemon.offline import run_command
 from agent.errors import ConfigError, InputError
 from agent.ingest.message import Message
@@ -21,6 +23,7 @@ from agent.messages.commands import Label, PoolExport, PoolImport
 from agent.pipeline import Pipeline
 from agent.samples import Samples
 from agent.worker.inline import run_job
+from agent.worker.process import resident_bytes
 from tests.daemon.helpers import health_about
 from tests.daemon.offline import as_message, crash, feed, notices, open_gateway, predictions
 from tests.harness import plant
@@ -193,6 +196,15 @@ def test_a_message_of_any_size_is_rejected_in_bounded_memory(mosquitto, new_daem
     probe.publish("pumps/1", {"values": [1]})
     probe.publish("pumps/2", {"values": [1]})
     assert health_about(probe, "dropped at a limit")["dropped"] == 1
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="other allocators need no asking")
+def test_freed_memory_goes_back_to_the_system():
+    blocks = [b"x" * (50_000 + number) for number in range(1000)]
+    del blocks[:-1]
+    before = resident_bytes(os.getpid())
+    give_back_freed()
+    assert before - resident_bytes(os.getpid()) > 25e6
 
 
 def test_the_longest_camera_lines_are_judged_in_pieces(tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import socket
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -123,6 +124,7 @@ def test_the_process_stays_light_private_and_listens_nowhere(broker, new_daemon,
     process = Path(f"/proc/{daemon.process.pid}")
     maps = (process / "maps").read_text()
     assert [name for name in ("numpy", "scipy", "sklearn", "pandas", "matplotlib") if f"/{name}/" in maps] == ["numpy"]
+    assert "libcrypto" not in maps or not find_spec("_md5")
     sockets = {link.readlink().name for link in (process / "fd").iterdir()}
     rows = [line.split() for table in process.glob("net/[tu][cd]p*") for line in table.read_text().splitlines()[1:]]
     assert [row[3] for row in rows if f"socket:[{row[9]}]" in sockets] == ["01"]  # one, and it is a connection

@@ -267,3 +267,16 @@ def test_no_payload_breaks_the_intake(keys, payloads):
         assert not np.isinf(samples.values).any()
         assert np.isfinite(samples.times).all()
     msgspec.json.encode([fed.of(Rejected), fed.column("labels"), fed.column("ids")])
+
+
+@pytest.mark.parametrize("odd", ["b", "pâté", 'a "b"', "a\\b", "key0", "values"])
+@pytest.mark.parametrize("is_named", [False, True])
+def test_known_keys_are_read_alike_in_any_order_and_company(odd, is_named):
+    keys = {"features": {"first": "a", "second": odd}} if is_named else {}
+    sent = [{"a": 1, odd: 2}, {odd: 4, "a": 3}, {"a": 5}, {"a": None, odd: 6}, {"a": "7", odd: 8}]
+    one, other = keys.get("features", ("a", odd))
+    rows = [{one: 1, other: 2}, {one: 3, other: 4}, {one: 5}, {other: 6}, {one: 7, other: 8}]
+    readings = [{"values": values} for values in sent]
+    assert Fed(*readings, readings[:2], readings, **keys).rows == rows + rows[:2] + rows
+    late = Fed(*readings[:2], {"values": {"a": 1, odd: 2, "new": 3}}, **keys)
+    assert late.rows[-1] == rows[0] | ({} if is_named else {"new": 3})

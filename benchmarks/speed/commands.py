@@ -58,7 +58,8 @@ def time_pool(folder: Path, broker: Mosquitto, scale: int) -> dict[str, float]:
     plant = reuse_decision.Plant(features=29, modes=entries + 1)
 
     def trained(name: str, modes: range) -> tuple[Daemon, float]:
-        gateway = Daemon(folder / name, broker.url, f"{PLANT}pool.max_entries = {entries + 1}\n")
+        room = f"pool.max_entries = {entries + 1}\npool.max_bytes = {(entries + 1) << 20}\n"
+        gateway = Daemon(folder / name, broker.url, PLANT + room)
         stays = [plant.samples(mode, 2 * reuse_decision.SPELL, labelled=True) for mode in modes]
         tables = [pd.DataFrame(stay.values.round(3), columns=stay.features).assign(label=stay.labels) for stay in stays]
         pd.concat(tables).to_csv(folder / "export.csv", index=False)

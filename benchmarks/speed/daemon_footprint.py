@@ -4,6 +4,7 @@ import statistics
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.speed.daemon_rig import as_json, proc_number, readings, rig, row, show
@@ -59,7 +60,7 @@ def growth(count=1_000_000, step=50_000):
 
 
 def wear(count=25_000):
-    """Over several checkpoints. One reading at a time has a commit to itself, just as at one a second."""
+    """Over several checkpoints. One reading at a time has a commit to itself."""
     with rig() as bench:
         bench.load.run(as_json(readings(1000)), 500)
         before = bench.bytes_written()
@@ -67,13 +68,28 @@ def wear(count=25_000):
         between = bench.bytes_written()
         bench.load.pace(as_json(readings(count, 1000 + count)), rate=1000)
         return [
-            row("Written per 29-value reading, one at a time as at 1 a second", (between - before) / count, "bytes"),
+            row("Written per 29-value reading, one at a time", (between - before) / count, "bytes"),
             row("Written per 29-value reading, at 1,000 a second", (bench.bytes_written() - between) / count, "bytes"),
         ]
 
 
+def sparse_wear(count=4):
+    """Within a minute the kernel writes out `marks` and the files' metadata, so each reading dirties those again."""
+    with rig() as bench:
+        bench.load.run(as_json(readings(40_000)), 500)  # the log has reached its full size
+        written = 0
+        for payload in as_json(readings(count, 40_000)):
+            time.sleep(60)
+            written -= bench.bytes_written()
+            bench.load.latencies([payload])
+            written += bench.bytes_written()
+        return [row("Written per 29-value reading, at one a minute, without checkpoints", written / count, "bytes")]
+
+
 def measure():
-    return life_cycle(wear, growth)
+    with ThreadPoolExecutor() as meanwhile:
+        sparse = meanwhile.submit(sparse_wear)
+        return life_cycle(wear, growth) + sparse.result()
 
 
 if __name__ == "__main__":

@@ -148,16 +148,16 @@ class Pipeline:
                 yield from self._take_line(message, self.traced)
         else:
             for item in self.intake.take(messages):
-                yield from self._run((item,), [])
+                yield from self._run((item,))
         if self.stream.has_waiting_samples or self._queue:
-            yield from self._run((), [])
+            yield from self._run(())
 
     def _take_line(self, message: Message, traced: list[Message]) -> Iterator[Output]:
         excerpts, pieces = [], 0
         for item in self.intake.take((message,)):
             for piece in _in_pieces(item):
                 pieces += isinstance(piece, Samples)
-                for output in self._run((piece,), []):
+                for output in self._run((piece,)):
                     if isinstance(output, Predictions) and output.excerpt:
                         excerpts.append(output.excerpt)
                     yield output
@@ -167,7 +167,7 @@ class Pipeline:
         traced.append(message)
 
     def tick(self, now: float) -> list[Output]:
-        return self._run(self.intake.tick(now), [])
+        return self._run(self.intake.tick(now))
 
     def note_loss(self) -> list[Output]:
         """The end of a held label may be among the lost messages, and no later fault must be learned under it."""
@@ -178,14 +178,14 @@ class Pipeline:
     def read(self, rows: Samples) -> list[Output]:
         """Take rows of a file."""
         self._reads_file = True
-        return self._run(self.intake.read(rows), [])
+        return self._run(self.intake.read(rows))
 
     def finish(self) -> list[Output]:
         """End a file."""
-        return self._run(self.intake.finish(), [])
+        return self._run(self.intake.finish())
 
     def answer(self, answer: Answer) -> list[Output]:
-        return self._run((), self._after_commands(self.stream.answer(answer)))
+        return self._renumbered(self._after_commands(self.stream.answer(answer))) + self._run(())
 
     def command(self, payload: bytes) -> list[Output]:
         if len(payload) > MAX_COMMAND_BYTES:
@@ -209,7 +209,8 @@ class Pipeline:
             self.intake.adopt(self.stream.features)
         return outputs
 
-    def _run(self, taken: Iterable[Taken], outputs: list[Output]) -> list[Output]:
+    def _run(self, taken: Iterable[Taken]) -> list[Output]:
+        outputs: list[Output] = []
         self._queue.extend(taken)
         if self.stream.job is None and self.stream.has_waiting_samples:
             outputs += self.stream.resume()

@@ -62,11 +62,6 @@ class Connection:
     def is_settled(self) -> bool:
         return not self._unconfirmed
 
-    @property
-    def has_buffered_input(self) -> bool:
-        """Polling the socket does not show it."""
-        return not self.ended and self.client.has_unread
-
     def read(self) -> None:
         """Take in what has arrived, up to a group's worth."""
         while not self.inbox_is_full and not self.ended and self.client.read_packet():

@@ -42,7 +42,7 @@ class LeanClient(Client):
 
     @property
     def has_unread(self) -> bool:
-        """Whether bytes wait that have left the socket already."""
+        """Whether bytes wait that have left the socket already, so that polling it does not show them."""
         return self._received.tell() < self._received_bytes
 
     def read_packet(self) -> bool:

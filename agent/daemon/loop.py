@@ -151,14 +151,14 @@ class Daemon:
         if self._disk_retry_at is None and not self._stopping:
             readers.append(worker)
         writers = []
-        if connection and (connection.ended or connection.has_buffered_input):
+        if connection and (connection.ended or connection.client.has_unread):
             seconds = 0.0
         elif connection:
             readers.append(connection.descriptor)
             if connection.client.want_write():
                 writers.append(connection.descriptor)
         readable, _, _ = select.select(readers, writers, [], max(seconds, 0.0))
-        if connection and (connection.descriptor in readable or connection.has_buffered_input):
+        if connection and (connection.descriptor in readable or connection.client.has_unread):
             connection.read()
         return worker in readable
 

@@ -79,10 +79,6 @@ class Predictions(msgspec.Struct, frozen=True):
     def __len__(self) -> int:
         return len(self.times)
 
-    def nearest_labels(self) -> list[str | None]:
-        names = (*self.classes, None)
-        return [names[code] for code in self.nearest.tolist()]
-
     def labels(self) -> list[str]:
         names = (*self.classes, UNKNOWN)
         return [names[code] for code in np.where(self.status == KNOWN, self.nearest, -1).tolist()]
@@ -104,7 +100,8 @@ class Predictions(msgspec.Struct, frozen=True):
         if self.line:
             return [self.coded().message()]
         certainty = [int(value * _CERTAINTY_STEPS + 0.5) / _CERTAINTY_STEPS for value in self.certainty.tolist()]
-        nearest = self.nearest_labels()
+        names = (*self.classes, None)
+        nearest = [names[code] for code in self.nearest.tolist()]
 
         # Nearly all rows are plain, so they are made column by column, and the rest are made again.
         times, learned, ids = _moments(self.times), self.learned.tolist(), self.ids or repeat(None)

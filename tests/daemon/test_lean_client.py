@@ -56,6 +56,6 @@ def test_messages_that_a_full_group_leaves_in_the_buffer_are_not_forgotten(conne
     probe.publish("done", b"1")
     wait_for(lambda: probe.messages, "the broker to pass them on")
     connection.read()
-    assert len(connection.take_inbox()) == 1000 and connection.has_buffered_input
+    assert len(connection.take_inbox()) == 1000 and connection.client.has_unread
     connection.read()
-    assert len(connection.take_inbox()) == 1 and not connection.has_buffered_input
+    assert len(connection.take_inbox()) == 1 and not connection.client.has_unread

@@ -74,7 +74,7 @@ class LeanClient(Client):
         self._unflushed += packet
         return _SUCCESS
 
-    # paho's own two methods fail on a socket that would block, if `ssl` could not be imported.
+    # Without `ssl`, paho's own two methods turn every error of the socket into an AttributeError.
 
     def _sock_send(self, buf: bytes | bytearray) -> int:
         return self._sock.send(buf) if self._sock and not self._ssl else super()._sock_send(buf)

@@ -59,3 +59,15 @@ def test_messages_that_a_full_group_leaves_in_the_buffer_are_not_forgotten(conne
     assert len(connection.take_inbox()) == 1000 and connection.client.has_unread
     connection.read()
     assert len(connection.take_inbox()) == 1 and not connection.client.has_unread
+
+
+def test_a_write_that_fails_ends_the_connection(connection, monkeypatch):
+    monkeypatch.setattr("paho.mqtt.client.ssl", None)
+    connection.broker.stop()
+
+    def has_ended():
+        connection.publish("loop", b"1", counted=False)
+        connection.flush()
+        return connection.ended
+
+    wait_for(has_ended, "the connection to end")

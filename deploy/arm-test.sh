@@ -43,7 +43,6 @@ SCRIPT
         --python-version "$VERSION" --platform manylinux_2_28_aarch64 --platform manylinux_2_27_aarch64 \
         --platform manylinux2014_aarch64 --only-binary :all: \
         --requirement "deploy/pins/python$VERSION.txt" pytest hypothesis
-    .venv/bin/pip install --quiet --upgrade --target "$LIBRARIES" --no-deps --editable .
 }
 
 [ -x "$ROOT/usr/bin/python$VERSION" ] || unpack_debian
@@ -51,6 +50,9 @@ if ! cmp -s "deploy/pins/python$VERSION.txt" "$WORK/pins.txt"; then
     make_venv
     cp "deploy/pins/python$VERSION.txt" "$WORK/pins.txt"
 fi
+# On every run, or a kept $ARM_DIR would test the checkout that first made it.
+rm -rf "$LIBRARIES"/driftgate-*.dist-info
+.venv/bin/pip install --quiet --upgrade --target "$LIBRARIES" --no-deps --editable .
 
 export NUMBA_CACHE_DIR="$WORK/numba-cache"
 "$PYTHON" -c 'import platform; print("Python", platform.python_version(), "on", platform.machine())'

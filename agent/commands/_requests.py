@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from agent.commands._exchange import ask_daemon
 from agent.config.gateway import Config
 from agent.errors import DriftgateError, StateError
+from agent.messages import commands
 from agent.messages.commands import Command, Remove, Response
 from agent.mqtt import connected
 from agent.store.folder import FolderBusy, inspect_folder
@@ -15,6 +16,15 @@ if TYPE_CHECKING:
     from agent.daemon.gateway import Gateway
 
 _CLEARING_SECONDS = 2.0
+_HELD = "a process holds the state folder; try again shortly"
+_READ_ONLY = (
+    commands.ChangeList,
+    commands.HistoryShow,
+    commands.PoolExport,
+    commands.PoolList,
+    commands.PoolShow,
+    commands.ReferenceShow,
+)
 
 
 class Courier:
@@ -22,52 +32,54 @@ class Courier:
 
     def __init__(self, config: Config) -> None:
         self.config = config
+        self._opened = contextlib.ExitStack()
         self._gateway: Gateway | None = None
-
-    def _why_not_here(self) -> str | None:
-        """Open the state, or say why a daemon must be asked."""
-        if self._gateway is None:
-            try:
-                is_held = inspect_folder(Path(self.config.state_dir))
-            except StateError as error:  # as for an operator who may not enter the service's folder
-                return str(error)
-            self._gateway = None if is_held else _open_state(self.config)
-        return None if self._gateway else "a process holds the state folder; try again shortly"
+        self._may_write = False
 
     def streams(self) -> list[str]:
         """Those that exist, devices' included."""
         from agent.commands._fleet import Target
         from agent.commands._survey import survey
 
-        if self._why_not_here() is None and self._gateway is not None:
-            return sorted(self._gateway.runners)
+        if not isinstance(gateway := self._stored_state(to_write=False), str):
+            return sorted(gateway.runners)
         [report] = survey(Target(self.config.broker, self.config.gateway, remote=False))
         if report.fault or report.health is None:
             raise DriftgateError(f"gateway {report.gateway}: {report.fault}")
         return sorted(report.health.streams)
 
     def request(self, stream: str, command: Command | Remove) -> Response:
-        if (reason := self._why_not_here()) or self._gateway is None:
-            return ask_daemon(self.config, stream, command, reason or "")
+        if isinstance(gateway := self._stored_state(to_write=not isinstance(command, _READ_ONLY)), str):
+            return ask_daemon(self.config, stream, command, otherwise=gateway)
         from agent.daemon.offline import run_command
 
-        response = run_command(self._gateway, stream, command)
+        response = run_command(gateway, stream, command)
         if isinstance(command, Remove) and response.ok:
             _clear_retained(self.config, stream)
         return response
 
     def close(self) -> None:
-        if self._gateway is not None:
-            self._gateway.close()
+        self._gateway = None
+        self._opened.close()
 
+    def _stored_state(self, to_write: bool) -> "Gateway | str":
+        """Or why a daemon must be asked."""
+        if self._gateway is not None and (self._may_write or not to_write):
+            return self._gateway
+        self.close()
+        try:
+            if inspect_folder(Path(self.config.state_dir)):
+                return _HELD
+        except StateError as error:  # as for an operator who may not enter the service's folder
+            return str(error)
+        from agent.daemon.offline import is_current, open_copy, open_state
 
-def _open_state(config: Config) -> "Gateway | None":
-    from agent.daemon.gateway import Gateway
-
-    try:
-        return Gateway(config)
-    except FolderBusy:  # a daemon has just started
-        return None
+        self._may_write = to_write or is_current(Path(self.config.state_dir))
+        try:
+            self._gateway = self._opened.enter_context((open_state if self._may_write else open_copy)(self.config))
+        except FolderBusy:  # a daemon has just started
+            return _HELD
+        return self._gateway
 
 
 def _clear_retained(config: Config, stream: str) -> None:

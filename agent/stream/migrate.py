@@ -148,4 +148,7 @@ def _ledger(data: bytes) -> dict[str, Any]:
         )
         today.phase = Matching(during)
     told |= {"runs": blank.runs, "sensors": blank.sensors, "asked": course["watch"]["asked"]}
+    # A stepped sensor now belongs to a spell. If it is still off, it starts one and is named again.
+    stuck = dict(zip(old["features"], blank.sensors["stuck"].tolist(), strict=True))
+    told["suspects"] = [name for name in told["suspects"] if stuck.get(name)]
     return old | {"format": FORMAT, "course": today}

@@ -1,7 +1,8 @@
 """How the fixtures here were made: `python -m tests.released.record FOLDER`, in a checkout of the release.
 
 Each archive is a state folder with a stream for every kind of model, two modes in each pool, and output that no
-broker has confirmed. Its `published.json` has that output.
+broker has confirmed. Its `published.json` has that output. In `troubled`, one stream is in an `unknown` spell, and
+another does without a sensor that has stepped.
 """
 
 import json
@@ -69,6 +70,25 @@ def _live(folder, models, killed):
     gateway.close()
 
 
+def with_step(readings):
+    for reading in readings:
+        reading["values"]["s1"] += 8
+    return readings
+
+
+def _live_troubled(folder):
+    gateway = open_gateway(folder)
+    feed(gateway, "waiting", plant.readings(200) + plant.readings(40, first=200, labelled=0, mode=1))
+    feed(gateway, "adaptive", plant.readings(200) + with_step(plant.readings(40, first=200, labelled=0)))
+    gateway.close()
+
+
+def _archive(folder, path):
+    with tarfile.open(path, "w:xz") as archive:
+        for file in sorted(Path(folder).iterdir()):
+            archive.add(file, file.name)
+
+
 if __name__ == "__main__":
     target = Path(sys.argv[1])
     target.mkdir(exist_ok=True)
@@ -78,6 +98,7 @@ if __name__ == "__main__":
             process.start()
             process.join()
             assert process.exitcode == (-signal.SIGKILL if ending == "killed" else 0)
-            with tarfile.open(target / f"{ending}.tar.xz", "w:xz") as archive:
-                for path in sorted(Path(scratch).iterdir()):
-                    archive.add(path, path.name)
+            _archive(scratch, target / f"{ending}.tar.xz")
+    with tempfile.TemporaryDirectory() as scratch:
+        _live_troubled(Path(scratch))
+        _archive(scratch, target / "troubled.tar.xz")

@@ -8,16 +8,20 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
+from agent.commands import main
+from agent.commands._requests import Courier
+from agent.config.load import load_config
 from agent.daemon.entries import Parcel
 from agent.daemon.offline import run_command
 from agent.evaluation.report.page import stream_section
-from agent.messages.commands import HistoryShow, Label, PoolImport, PoolList
+from agent.messages.commands import Freeze, HistoryShow, Label, PoolImport, PoolList
 from agent.records import unpack
 from agent.store.rows import unpack_row
 from agent.stream.story import Story
 from tests.harness import plant
-from tests.released.record import SAMPLES, STREAMS, WAITING, feed, open_gateway
+from tests.released.record import SAMPLES, STREAMS, WAITING, feed, open_gateway, with_step
 
 RELEASE = Path(__file__).with_name("0.1.0")
 KINDS = ["adaptive", "forest", "paper"]
@@ -98,3 +102,52 @@ def test_a_model_file_is_imported(tmp_path, kind):
     with closing(open_gateway(tmp_path)) as gateway:
         assert run_command(gateway, kind, PoolImport(id=1, file=(RELEASE / f"{kind}.model").read_bytes())).ok
         assert accuracy(predictions(feed(gateway, kind, plant.readings(60, first=100, labelled=0))), 100) >= 0.95
+
+
+def config_for(folder, tmp_path_factory):
+    path = tmp_path_factory.mktemp("config") / "config.toml"
+    path.write_text(f'gateway = "gw"\nstate_dir = "{folder}"\n[streams.adaptive]\ntopic = "adaptive"\n')
+    return path
+
+
+def test_commands_that_only_read_leave_it_for_the_release(folder, tmp_path_factory, monkeypatch):
+    config = config_for(folder, tmp_path_factory)
+    monkeypatch.chdir(config.parent)
+    before = {path.name: path.read_bytes() for path in folder.iterdir()}
+    for command, answer in {
+        "pool list": "mode-2 *",
+        "pool show adaptive mode-1": "s5",
+        "pool export adaptive mode-1 model": "to model",
+        "changes": "no change is open",
+        "report adaptive": "wrote",
+    }.items():
+        assert answer in CliRunner().invoke(main, [*command.split(), "-c", config], catch_exceptions=False).output
+        assert {path.name: path.read_bytes() for path in folder.iterdir()} == before, command
+
+
+def test_a_write_that_follows_a_read_reaches_the_folder_itself(folder, tmp_path_factory):
+    with closing(Courier(load_config(config_for(folder, tmp_path_factory)))) as courier:
+        assert all(courier.request("adaptive", command).ok for command in (PoolList(id=1), Freeze(id=2)))
+    with closing(open_gateway(folder)) as gateway:
+        assert gateway.runners["adaptive"].summary().frozen
+
+
+def events(messages, *prefixes):
+    return [(it["type"], it["seq"]) for leaf, it in messages if leaf == "event" and it["type"].startswith(prefixes)]
+
+
+@pytest.mark.parametrize("folder", ["troubled"], indirect=True)
+def test_a_spell_goes_on_until_the_plant_is_back(folder):
+    with closing(open_gateway(folder)) as gateway:
+        assert not events(feed(gateway, "waiting", plant.readings(20, first=240, labelled=0, mode=1)), "unknown")
+        assert gateway.runners["waiting"].summary().unknown
+        back = feed(gateway, "waiting", plant.readings(20, first=260, labelled=0))
+        assert events(back, "unknown") == [("unknown_ended", 262)]
+
+
+@pytest.mark.parametrize("folder", ["troubled"], indirect=True)
+def test_a_sensor_that_was_left_out_is_not_said_to_recover_while_it_is_off(folder):
+    with closing(open_gateway(folder)) as gateway:
+        told = feed(gateway, "adaptive", with_step(plant.readings(20, first=240, labelled=0)))
+        assert [kind for kind, _ in events(told, "sensor")] == ["sensor_suspect"]
+        assert gateway.runners["adaptive"].summary().suspects == ("s1",)

@@ -174,7 +174,9 @@ class Daemon:
                 self._gateway.note_loss(SESSION_LOST)
         if self._link.online_since is not None:
             self._gateway.session.note_online()
-            self._presence.update()
+            if connection and self._presence.must_greet:
+                self._announcer.update(connection, time.monotonic(), self._pause, self._inbox.tally.messages)
+                self._presence.greet()
         return connection
 
     def _take_in(self, connection: Connection, now: float) -> None:

@@ -15,11 +15,14 @@ class Presence:
         self._connects = self._echoes_due = 0
         self._has_corrected = False
 
-    def update(self) -> None:
-        """Call while online."""
-        if self._connects != self._link.connects:
-            self._connects, self._echoes_due, self._has_corrected = self._link.connects, 0, False
-            self._say_online()
+    @property
+    def must_greet(self) -> bool:
+        return self._connects != self._link.connects
+
+    def greet(self) -> None:
+        """Call once online, and after `health`: an earlier process's would pass for this one's."""
+        self._connects, self._echoes_due, self._has_corrected = self._link.connects, 0, False
+        self._say_online()
 
     def hear(self, packet: Packet) -> None:
         """What the broker queued before this connection comes ahead of our own echo, and is overtaken by it."""

@@ -37,7 +37,8 @@ def show(reports: list[Report]) -> None:
     if len(notes) > _MOST_NOTES:
         console.print(plain(f"! and {len(notes) - _MOST_NOTES} more; --json lists them all"))
     if health := report.health:
-        console.print("", _stream_table(health), "", sep="\n")
+        past = [plain(f"Its last report, from {local_time(health.ts)}:")] if report.fault else []
+        console.print("", *past, _stream_table(health), "", sep="\n")
         if changes := {name: stream.changes for name, stream in health.streams.items() if stream.changes}:
             console.print(change_table(changes, _MOST_CHANGES), "", sep="\n")
         for line in _label_lines(health):
@@ -47,7 +48,8 @@ def show(reports: list[Report]) -> None:
             console.print(
                 plain(f"Still learning the normal range, with wide limits meanwhile: {names}"), soft_wrap=True
             )
-        console.print(*(plain(line, "dim") for line in _figures(health)), sep="\n")
+        if not report.fault:  # they are a process's, which may be gone
+            console.print(*(plain(line, "dim") for line in _figures(health)), sep="\n")
 
 
 def _notes(report: Report) -> list[str]:

@@ -86,3 +86,19 @@ def test_not_being_able_to_look_is_not_mistaken_for_a_warning(arguments):
     result = status(*(argument.format(url=f"mqtt://127.0.0.1:{free_port()}") for argument in arguments))
     assert result.exit_code == 2
     assert len(result.stderr.splitlines()) == 1
+
+
+def test_online_is_never_retained_beside_the_previous_process_s_health(mosquitto, new_daemon, new_probe):
+    probe = new_probe(mosquitto.config)
+    new_daemon(mosquitto.url).start()
+    probe.wait("status"), probe.wait("health")
+    leaves = [message.topic.rpartition("/")[2] for message in probe.messages]
+    assert leaves.index("health") < leaves.index("status")
+
+
+def test_a_stopped_daemon_s_figures_are_shown_as_past(mosquitto, new_probe):
+    probe = new_probe(mosquitto.config)
+    probe.publish("driftgate/gw/status", b"offline", retain=True)
+    probe.publish("driftgate/gw/health", health(streams={"plant": StreamHealth(label="normal")}), retain=True)
+    screen = status("--broker", mosquitto.url).stdout
+    assert screen.index("Its last report") < screen.index("normal") and "in memory" not in screen

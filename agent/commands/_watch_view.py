@@ -49,7 +49,7 @@ class Board:
         for event in self._events:
             event.no_wrap, event.overflow = True, "ellipsis"
         count = min(sum(map(len, self._changes.values())), _CHANGES)
-        tables = [self._table(rows=max(1, height - _EVENTS - 6 - (count and count + 3)))]
+        tables = [self._table(rows=max(1, height - _EVENTS - 6 - (count and count + 4)))]
         tables += [change_table(self._changes, _CHANGES)] * bool(count)
         return Group(
             plain(f"{condition} (gateways: {gateways})", "dim"),

@@ -26,6 +26,8 @@ def test_a_live_and_a_stopped_daemon_give_the_same_page(start_mosquitto, new_dae
     assert daemon.cli("report", "plant", cwd=tmp_path).stdout == "wrote plant.html\n"
     live = Page((tmp_path / "plant.html").read_text())
     assert live.rows("change")[0]["best match"].startswith("north") and 'class="map"' in live.html
+    for shown in live.text, daemon.cli("changes").stdout:
+        assert "in the unit of the signatures" in " ".join(shown.split())
     assert len(probe.wait("plant/response", 3, where=lambda response: "portion" in response)) > 2
     mapped = Path(f"/proc/{daemon.process.pid}/maps").read_text()
     assert not [name for name in ("pandas", "matplotlib", "sklearn", "markupsafe") if name in mapped]

@@ -108,7 +108,8 @@ class Evaluation:
             "unknown_share": score.unknown_share,
             "recall": score.recall(self.run.trial.classes),
             "detection": self.run.detection.figures(),
-            "self_labelling": self._why_no_self_labels() is None,
+            "self_labelling": self._self_labels,
+            "smooth": self.run.trial.pipeline.summary().smooth,
             "swaps": score.swaps,
             "events": dict(score.events),
             "duplicate_rows": counts.duplicate,
@@ -123,12 +124,9 @@ class Evaluation:
         named = sorted((self.run.trial.classes[code], code) for code in codes)
         return {name: f"#{colour(code).hex()}" for name, code in (*named, (UNKNOWN, NONE))}
 
-    def _why_no_self_labels(self) -> str | None:
-        if self.config.model == "forest" or self.config.learner.method == "none":
-            return "the configured model learns from labels only"
-        if self.run.trial.pipeline.summary().smooth:
-            return "consecutive samples are alike, so the classes kept to their labels and only the range was learned"
-        return None
+    @property
+    def _self_labels(self) -> bool:
+        return self.config.model != "forest" and self.config.learner.method != "none"
 
     def remarks(self) -> list[str]:
         """What a reader of the figures should know about the file."""
@@ -143,7 +141,10 @@ class Evaluation:
             f"{counts.late:,} rows came after their period had closed: sort the file by time": counts.late,
             f"{counts.retimed:,} rows are dated 1970, and were given the time of the row before": counts.retimed,
             f"{summary.labels_ignored:,} labels were over the limit on classes": summary.labels_ignored,
-            f"self-labelling was off: {self._why_no_self_labels()}": self._why_no_self_labels(),
+            "self-labelling was off: the configured model learns from labels only": not self._self_labels,
+            "the stream is smooth, so it was classified by its labelled samples, and self-labels widened the range": (
+                summary.smooth
+            ),
             "the stream had yet to see its whole range, so its limits were still wide": summary.learning_range,
             f"nothing was learned: {how}, or add --label": not summary.classes,
             "nothing was scored: no row after the labelled ones has a label": summary.classes

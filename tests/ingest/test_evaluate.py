@@ -203,8 +203,14 @@ def test_a_file_with_no_labels_gets_them_as_train_gives_them(tmp_path):
     assert "add it" in evaluate(path, "--to", "2026-01-01", code=1)
 
 
-def test_it_says_when_self_labelling_was_off(tmp_path):
+def test_it_says_when_a_stream_is_smooth_or_learns_from_labels_only(tmp_path):
     values, labels = drifting(300)
-    assert "self-labelling was off" not in evaluate(write(tmp_path / "a.csv", values, labels), "--labelled", 100)
+    assert "is smooth" not in evaluate(write(tmp_path / "a.csv", values, labels), "--labelled", 100)
     smooth = np.random.default_rng(0).normal(size=(300, 4)).cumsum(axis=0)
-    assert "self-labelling was off" in evaluate(write(tmp_path / "b.csv", smooth, labels), "--labelled", 100)
+    said = evaluate(path := write(tmp_path / "b.csv", smooth, labels), "--labelled", 100)
+    assert "is smooth" in said and "self-labelling was off" not in said
+    figures = json.loads(evaluate(path, "--labelled", 100, "--json").splitlines()[0])
+    assert figures["smooth"] and figures["self_labelling"]
+    (config := tmp_path / "c.toml").write_text('gateway = "g"\n[streams.a]\ntopic = "a"\nlearner.method = "none"')
+    said = evaluate(path, "--labelled", 100, "-c", config)
+    assert "self-labelling was off" in said and "is smooth" not in said

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agent.config.signatures import Signatures
+from agent.detect.changes.noise import cosines
 from agent.detect.cleaning import tamed
 from agent.messages.changes import Match
 
@@ -46,19 +47,17 @@ class CauseMap:
         scales = np.sqrt((moves**2).mean(axis=0))
         scales[scales == 0] = np.inf  # a sensor that never moves has no say
         moves /= scales
-        covariance = moves.T @ moves / len(moves) + (_OWN_NOISE + (len(columns) / len(moves)) ** 2 / 100) * np.eye(
-            len(columns)
-        )
-        whitened = np.linalg.solve(np.linalg.cholesky(covariance), (effects / scales).T).T
-        self._directions = whitened / (np.linalg.norm(whitened, axis=1, keepdims=True) + 1e-300)
+        own_noise = _OWN_NOISE + (len(columns) / len(moves)) ** 2 / 100
+        self._covariance = moves.T @ moves / len(moves) + own_noise * np.eye(len(columns))
+        self._effects = effects / scales
         self._rows, self._places = {name: row for row, name in enumerate(signatures.names)}, signatures.places
 
-    def fits(self, matches: Sequence[Match]) -> np.ndarray | None:
+    def _fits(self, matches: Sequence[Match]) -> np.ndarray | None:
         """Of every cause. None if the file no longer has the best match."""
         if not matches or matches[0].name not in self._rows:
             return None
-        fits = matches[0].fit * np.abs(self._directions @ self._directions[self._rows[matches[0].name]])
-        fits = np.minimum(fits, matches[-1].fit)
+        likeness = cosines(self._effects[self._rows[matches[0].name]], list(self._effects), self._covariance)
+        fits = np.minimum(matches[0].fit * np.abs(likeness), matches[-1].fit)
         for match in matches:
             if match.name in self._rows:
                 fits[self._rows[match.name]] = match.fit
@@ -66,7 +65,7 @@ class CauseMap:
 
     def draw(self, matches: Sequence[Match]) -> Drawn | None:
         is_placed = (np.abs(self._places) < 1e15).all(axis=1)
-        if (fits := self.fits(matches)) is None or not is_placed.any():
+        if (fits := self._fits(matches)) is None or not is_placed.any():
             return None
         low, high = self._places[is_placed].min(axis=0), self._places[is_placed].max(axis=0)
         if not (extent := (high - low).max()):

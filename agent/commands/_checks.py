@@ -1,4 +1,4 @@
-"""The trials behind `driftgate check`. Each yields findings as it makes them."""
+"""The tests behind `driftgate check`. Each yields findings as it makes them."""
 
 import contextlib
 import math
@@ -12,7 +12,7 @@ from typing import Literal
 import msgspec
 from paho.mqtt.client import MQTTMessage
 
-from agent.commands._trial import try_broker
+from agent.commands._broker_check import try_broker
 from agent.config.gateway import Config
 from agent.config.readings import ReadingsConfig
 from agent.config.signatures import read_signatures

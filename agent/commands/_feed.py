@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 from paho.mqtt.client import MQTTMessage
 
-from agent.commands._fleet import EVERY, Target
+from agent.commands._fleet import EVERY, Scope
 from agent.messages.topics import Leaf, Topics, split
 from agent.mqtt import connected
 from agent.text import printable
@@ -40,22 +40,22 @@ class Item(NamedTuple):
 class Feed:
     """Subscribes at once. A reader that falls behind loses messages, and is told so, rather than filling memory."""
 
-    def __init__(self, target: Target, streams: Sequence[str]) -> None:
-        self._target = target
+    def __init__(self, scope: Scope, streams: Sequence[str]) -> None:
+        self._scope = scope
         self._inbox: queue.Queue[MQTTMessage] = queue.Queue(_MOST_WAITING)
         self._skipped = 0
-        topics = Topics(target.gateway)
+        topics = Topics(scope.gateway)
         filters = [topics.status, topics.uplink, *(topics.of(stream, leaf) for stream in streams for leaf in _LEAVES)]
         self._stack = contextlib.ExitStack()
-        self._client = self._stack.enter_context(connected(target.broker, filters, self._keep))
+        self._client = self._stack.enter_context(connected(scope.broker, filters, self._keep))
 
     @property
     def condition(self) -> str:
         if not self._client.is_connected():
-            return f"Lost the broker at {self._target.broker.url}; trying again"
-        whom = "every gateway" if self._target.gateway == EVERY else self._target.gateway
+            return f"Lost the broker at {self._scope.broker.url}; trying again"
+        whom = "every gateway" if self._scope.gateway == EVERY else self._scope.gateway
         skipped = f"; skipped {self._skipped} messages that came too fast" if self._skipped else ""
-        return f"Watching {whom} at {self._target.broker.url}{skipped}"
+        return f"Watching {whom} at {self._scope.broker.url}{skipped}"
 
     def take(self) -> list[Item]:
         """What has arrived, after a short wait if nothing has."""

@@ -27,21 +27,21 @@ _OPTIONS = (
 )
 
 
-class Target(NamedTuple):
+class Scope(NamedTuple):
     broker: "BrokerConfig"
     gateway: str  # or EVERY
     remote: bool  # False for the config's own gateway
 
 
-def target_options(function: Callable[..., None]) -> Callable[..., None]:
-    """Give a command these options, and pass it the `Target` that they name."""
+def scope_options(function: Callable[..., None]) -> Callable[..., None]:
+    """Give a command these options, and pass it the `Scope` that they name."""
 
     @functools.wraps(function)
-    def with_target(**options: Any) -> None:
+    def with_scope(**options: Any) -> None:
         ours = {key: options.pop(key) for key in ("config_path", "everyone", "url", "username", "ca_file", "gateway")}
-        function(_target(**ours), **options)
+        function(_scope(**ours), **options)
 
-    return functools.reduce(lambda command, option: option(command), reversed(_OPTIONS), with_target)
+    return functools.reduce(lambda command, option: option(command), reversed(_OPTIONS), with_scope)
 
 
 def topic_level(name: str, what: str) -> str:
@@ -50,9 +50,9 @@ def topic_level(name: str, what: str) -> str:
     return name
 
 
-def _target(
+def _scope(
     config_path: Path, everyone: bool, url: str | None, username: str | None, ca_file: str | None, gateway: str | None
-) -> Target:
+) -> Scope:
     from agent.config.broker import BrokerConfig
     from agent.config.load import load_config
 
@@ -63,12 +63,10 @@ def _target(
         broker, default = config.broker, EVERY if everyone else config.gateway
     else:
         password_env = _PASSWORD_ENV if username and _PASSWORD_ENV in os.environ else None
+        default = EVERY
         try:
-            broker, default = (
-                BrokerConfig(url=url, username=username, password_env=password_env, ca_file=ca_file),
-                EVERY,
-            )
+            broker = BrokerConfig(url=url, username=username, password_env=password_env, ca_file=ca_file)
         except ValueError as error:
             raise InputError(f"--broker: {error}") from None
     chosen = default if gateway is None else topic_level(gateway, "gateway")
-    return Target(broker, chosen, remote=chosen == EVERY or chosen != default)
+    return Scope(broker, chosen, remote=chosen == EVERY or chosen != default)

@@ -3,19 +3,17 @@
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING
 
 import click
 
-from agent.commands._operating import TIME_HELP, moment_of
+from agent.commands._operating import TIME_HELP, F, moment_of
 from agent.errors import InputError
 
 if TYPE_CHECKING:
     from agent.ingest.cubes import Cubes
     from agent.ingest.table import Table
     from agent.samples import Samples
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 def labelling_options(command: F) -> F:

@@ -1,10 +1,11 @@
 """What the commands that act on one stream share."""
 
 import uuid
+from collections.abc import Callable
 from contextlib import closing, suppress
 from datetime import UTC, date, datetime, time
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import click
 
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from agent.commands._requests import Courier
     from agent.config.stream import StreamConfig
     from agent.messages.commands import Response
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 TIME_HELP = "ISO 8601 or epoch seconds; with no zone, the stream's `timezone`."
 
@@ -44,6 +47,21 @@ def moment_of(text: str, timezone: str, *, end: bool = False) -> datetime:
     return moment
 
 
+def span_options(command: F) -> F:
+    """`--from` and `--to`, for `Target.span`."""
+    start = click.option("--from", "start", required=True, metavar="TIME", help=f"The first sample. {TIME_HELP}")
+    end = click.option(
+        "--to", "end", metavar="TIME", help="The last sample; a date includes its whole day. Default: the latest."
+    )
+    return start(end(command))
+
+
+def accepted(response: "Response") -> "Response":
+    if not response.ok:
+        raise InputError(printable(response.message))
+    return response
+
+
 class Target:
     """One stream of the gateway that a config describes."""
 
@@ -51,8 +69,9 @@ class Target:
         from agent.ingest.routing import Router
         from agent.messages.topics import is_stream_name
 
-        self._courier, self._stream = courier_for(config_path), stream
-        streams = self._courier.config.streams
+        self._courier, self.stream = courier_for(config_path), stream
+        self.config = self._courier.config
+        streams = self.config.streams
         key = Router(streams).parent(stream)
         if key is None or not is_stream_name(stream):
             raise InputError(f"there is no stream {stream!r}; the config has {', '.join(streams)}")
@@ -72,10 +91,7 @@ class Target:
             command = msgspec.convert({"type": kind, "id": uuid.uuid4().hex, **fields}, Command)
         except msgspec.ValidationError as error:
             raise InputError(f"not a valid request: {error}") from None
-        response = self._courier.request(self._stream, command)
-        if not response.ok:
-            raise InputError(printable(response.message))
-        return response
+        return accepted(self._courier.request(self.stream, command))
 
     def order(self, kind: str, **fields: Any) -> None:
         click.echo(printable(self.ask(kind, **fields).message))

@@ -38,12 +38,12 @@ class Courier:
 
     def streams(self) -> list[str]:
         """Those that exist, devices' included."""
-        from agent.commands._fleet import Target
+        from agent.commands._fleet import Scope
         from agent.commands._survey import survey
 
         if not isinstance(gateway := self._stored_state(to_write=False), str):
             return sorted(gateway.runners)
-        [report] = survey(Target(self.config.broker, self.config.gateway, remote=False))
+        [report] = survey(Scope(self.config.broker, self.config.gateway, remote=False))
         if report.fault or report.health is None:
             raise DriftgateError(f"gateway {report.gateway}: {report.fault}")
         return sorted(report.health.streams)

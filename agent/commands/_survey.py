@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import msgspec
 from paho.mqtt.client import MQTTMessage
 
-from agent.commands._fleet import EVERY, Target
+from agent.commands._fleet import EVERY, Scope
 from agent.config.durations import spoken
 from agent.messages.health import Health
 from agent.messages.topics import OFFLINE, ONLINE, Topics, split
@@ -46,11 +46,11 @@ class Report(msgspec.Struct, frozen=True):
         return Verdict.NOT_WORKING if self.fault else Verdict.NEEDS_ATTENTION if self.attention else Verdict.OK
 
 
-def survey(target: Target) -> list[Report]:
+def survey(scope: Scope) -> list[Report]:
     """A report per gateway, the worst first."""
-    heard = _retained(target)
-    if target.gateway != EVERY:
-        heard.setdefault(target.gateway, {})
+    heard = _retained(scope)
+    if scope.gateway != EVERY:
+        heard.setdefault(scope.gateway, {})
     now = datetime.now(UTC)
     reports = [judge(gateway, payloads, now) for gateway, payloads in heard.items()]
     return sorted(reports, key=lambda report: (-report.verdict, report.gateway))
@@ -100,15 +100,15 @@ def _whole_health(payloads: dict[str, bytes]) -> Health | None:
     return health
 
 
-def _retained(target: Target) -> dict[str, dict[str, bytes]]:
-    topics = Topics(target.gateway)
+def _retained(scope: Scope) -> dict[str, dict[str, bytes]]:
+    topics = Topics(scope.gateway)
     filters = [topics.status, topics.health]
-    if target.remote:  # on the gateway's own broker the rest is current, whatever the uplink does
+    if scope.remote:  # on the gateway's own broker the rest is current, whatever the uplink does
         filters.append(topics.uplink)
     inbox: queue.SimpleQueue[MQTTMessage] = queue.SimpleQueue()
     heard: dict[str, dict[str, bytes]] = {}
     awaited: dict[str, set[str]] = {}
-    with connected(target.broker, filters, inbox.put) as client:
+    with connected(scope.broker, filters, inbox.put) as client:
         deadline = time.monotonic() + _PATIENCE
         while (left := deadline - time.monotonic()) > 0:
             try:
@@ -125,7 +125,7 @@ def _retained(target: Target) -> dict[str, dict[str, bytes]]:
                     client.subscribe([(Topics(gateway).prefix + part, 1) for part in group])
                     awaited[gateway].update(group)
                 complete = all(heard[name].keys() >= leaves for name, leaves in awaited.items())
-                if complete and not target.remote:
+                if complete and not scope.remote:
                     break
                 deadline = time.monotonic() + (_QUIET if complete else _PATIENCE)
     return heard

@@ -6,13 +6,13 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 import msgspec
 
 from agent.commands._labelling import labeller, labelling_options
-from agent.config.durations import spoken
+from agent.commands._score_view import score_lines
 from agent.errors import ConfigError, InputError
 from agent.text import printable
 
@@ -81,18 +81,21 @@ def command(
             click.echo("\n".join(read))
         with_label = labeller(table, config.timezone, label, start, end)
         with _progress(group[0]) as advance:
-            evaluation = Evaluation(table, config, labelled, with_label, sheet, bool(report), advance, bool(map_path))
+            evaluation = Evaluation(
+                table, config, labelled, with_label, sheet, advance, charted=bool(report), mapped=bool(map_path)
+            )
         figures = evaluation.figures()
         if map_path and evaluation.run.class_map:
             with replacing(map_path, binary=True) as picture:
                 picture.write(evaluation.run.class_map.png())
             figures |= {"class_map": printable(str(map_path)), "colours": evaluation.colours()}
-        click.echo(
-            msgspec.json.encode(figures | {"read": read}) if as_json else "\n".join(map(printable, _lines(figures)))
-        )
+        if as_json:
+            click.echo(msgspec.json.encode(figures | {"read": read}))
+        else:
+            click.echo("\n".join(map(printable, score_lines(figures))))
         for remark in evaluation.remarks():
             click.echo(printable(f"  note: {remark}"), err=as_json)
-        if fault := evaluation.run.trial.pipeline.summary().signatures_fault:
+        if fault := evaluation.summary.signatures_fault:
             click.echo(printable(fault), err=True)
         accuracies += [figures["accuracy"]] * bool(figures["scored"])
         if report:  # drawn at once, so that only one file's readings are ever held
@@ -156,33 +159,3 @@ def _progress(file: Path) -> Iterator[Callable[[float], None]]:
     label = printable(file.name)
     with click.progressbar(length=_STEPS, label=label, file=sys.stderr, hidden=not sys.stderr.isatty()) as bar:
         yield lambda share: bar.update(round(share * _STEPS) - bar.pos)
-
-
-def _lines(figures: dict[str, Any]) -> Iterator[str]:
-    yield "{file}: {samples:,} samples, {features:,} features, {scored:,} scored".format_map(figures)
-    if figures["scored"]:
-        yield f"  accuracy  {figures['accuracy']:.4f}  ({figures['nearest_accuracy']:.4f} by nearest class)"
-    for index, (name, recall) in enumerate(figures["recall"].items()):
-        yield f"  {'' if index else 'recall':8}  {recall:.4f}  {name}"
-    yield f"  unknown   {figures['unknown_share']:.4f}"
-    yield from _detection_lines(figures)
-    reused = figures["events"].get("model_reused", 0)
-    yield f"  swaps     {figures['swaps']}" + f"  ({reused} recalled from the pool)" * bool(figures["swaps"])
-    if "class_map" in figures:
-        yield f"  map       {figures['class_map']}"
-        yield from (f"{'':12}{colour}  {name}" for name, colour in figures["colours"].items())
-
-
-def _detection_lines(figures: dict[str, Any]) -> Iterator[str]:
-    found = figures["detection"]
-    if found["faults"]:
-        samples, seconds = found["median_delay_samples"], found["median_delay_seconds"]
-        delay = f", after a median {samples:g} samples" + (f" ({spoken(seconds)})" if seconds > 0 else "")
-        yield "  faults    {found:,} of {faults:,} found".format_map(found) + delay * bool(found["found"])
-        yield "  F1        {f1:.4f}  ({false_share:.1%} of the other samples were unknown)".format_map(found)
-    if figures["scored"]:
-        monthly = found["false_events_a_month"]
-        count = found["false_events"]
-        yield f"  false     {count:,} event{'s' * (count != 1)}" + f"  ({monthly:.2f} a month)" * (monthly == monthly)
-    else:
-        yield f"  spells    {figures['events'].get('unknown_started', 0):,}"

@@ -5,16 +5,13 @@ from pathlib import Path
 import click
 
 from agent.commands._config import config_option
-from agent.commands._operating import TIME_HELP, Target
+from agent.commands._operating import Target, span_options
 
 
 @click.command()
 @click.argument("stream")
 @click.argument("label")
-@click.option("--from", "start", required=True, metavar="TIME", help=f"The first sample. {TIME_HELP}")
-@click.option(
-    "--to", "end", metavar="TIME", help="The last sample; a date includes its whole day. Default: the latest."
-)
+@span_options
 @click.option(
     "--new-mode/--same-mode",
     default=None,

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from agent.commands._config import config_option
-from agent.commands._operating import Target, courier_for
+from agent.commands._operating import Target
 from agent.errors import InputError
 from agent.messages.commands import MOST_REFERENCE_LINES, REFERENCE_LINES
 from agent.text import printable
@@ -47,10 +47,10 @@ def command(stream: str, shade: str | None, lines: int, wait: int, forget: bool,
     elif forget:
         target.order("reference_forget", of=shade)
     else:
-        click.echo(printable(_take(target, config_path, stream, shade, lines, wait)))
+        click.echo(printable(_take(target, shade, lines, wait)))
 
 
-def _take(target: Target, config_path: Path, stream: str, shade: str, lines: int, wait: int) -> str:
+def _take(target: Target, shade: str, lines: int, wait: int) -> str:
     import msgspec
     from paho.mqtt.client import MQTTMessage
 
@@ -58,8 +58,8 @@ def _take(target: Target, config_path: Path, stream: str, shade: str, lines: int
     from agent.messages.topics import Topics
     from agent.mqtt import connected
 
-    config, events = courier_for(config_path).config, queue.SimpleQueue[MQTTMessage]()
-    with connected(config.broker, [Topics(config.gateway).of(stream, "event")], events.put):
+    config, events = target.config, queue.SimpleQueue[MQTTMessage]()
+    with connected(config.broker, [Topics(config.gateway).of(target.stream, "event")], events.put):
         response, deadline = target.ask("reference_take", of=shade, lines=lines), time.monotonic() + wait
         try:
             click.echo(printable(response.message))

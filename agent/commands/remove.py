@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from agent.commands._config import config_option
-from agent.commands._operating import courier_for
+from agent.commands._operating import accepted, courier_for
 from agent.errors import InputError
 from agent.text import printable
 
@@ -25,7 +25,5 @@ def command(stream: str, config_path: Path) -> None:
 
     if not is_stream_name(stream):
         raise InputError(f"there is no stream {stream[:80]!r}")
-    response = courier_for(config_path).request(stream, Remove(id=uuid.uuid4().hex))
-    if not response.ok:
-        raise InputError(printable(response.message))
+    response = accepted(courier_for(config_path).request(stream, Remove(id=uuid.uuid4().hex)))
     click.echo(printable(response.message))

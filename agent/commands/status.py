@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import click
 
-from agent.commands._fleet import Target, target_options
+from agent.commands._fleet import Scope, scope_options
 from agent.errors import DriftgateError
 
 
@@ -24,9 +24,9 @@ def _faults_mean_not_working() -> Iterator[None]:
 
 @click.command("status")
 @_faults_mean_not_working()
-@target_options
+@scope_options
 @click.option("--json", "as_json", is_flag=True, help="Print a line of JSON per gateway.")
-def command(target: Target, as_json: bool) -> None:
+def command(scope: Scope, as_json: bool) -> None:
     """Say whether the daemon is working, and whether it needs you.
 
     Exits with 0 if all is well, 1 if something needs attention, and 2 if a gateway is not working or cannot be seen.
@@ -36,9 +36,9 @@ def command(target: Target, as_json: bool) -> None:
     from agent.commands._status_view import show
     from agent.commands._survey import survey
 
-    reports = survey(target)
+    reports = survey(scope)
     if not reports:
-        raise DriftgateError(f"no gateway has reported to {target.broker.url}, or its ACL hides driftgate/#")
+        raise DriftgateError(f"no gateway has reported to {scope.broker.url}, or its ACL hides driftgate/#")
     if as_json:
         for report in reports:
             judged = {"verdict": report.verdict.name.lower(), "attention": report.attention}

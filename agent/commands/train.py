@@ -10,7 +10,7 @@ import click
 from agent.commands._config import config_option
 from agent.commands._label_view import label_lines
 from agent.commands._labelling import labeller, labelling_options
-from agent.commands._operating import Target
+from agent.commands._operating import Target, accepted
 from agent.errors import InputError
 from agent.text import printable
 
@@ -116,6 +116,4 @@ def _ask(trainee: "Stream", request: "Command") -> "Response":
     from agent.messages.commands import Response
 
     [response] = (out for out in _finish(trainee, trainee.command(request)) if isinstance(out, Response))
-    if not response.ok:
-        raise InputError(response.message)
-    return response
+    return accepted(response)

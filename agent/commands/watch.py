@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from agent.commands._fleet import EVERY, Target, target_options, topic_level
+from agent.commands._fleet import EVERY, Scope, scope_options, topic_level
 
 if TYPE_CHECKING:
     from agent.commands._feed import Feed
@@ -14,9 +14,9 @@ if TYPE_CHECKING:
 
 @click.command("watch")
 @click.argument("streams", nargs=-1, metavar="[STREAM]...")
-@target_options
+@scope_options
 @click.option("--json", "as_json", is_flag=True, help="Print a line of JSON per prediction, event and change of state.")
-def command(target: Target, streams: tuple[str, ...], as_json: bool) -> None:
+def command(scope: Scope, streams: tuple[str, ...], as_json: bool) -> None:
     """Show predictions and events live, until Ctrl-C.
 
     A terminal gets a table that updates. A pipe or a file gets a line for each.
@@ -24,7 +24,7 @@ def command(target: Target, streams: tuple[str, ...], as_json: bool) -> None:
     from agent.commands._feed import Feed
 
     names = sorted({topic_level(stream, "stream") for stream in streams}) or [EVERY]
-    with contextlib.suppress(KeyboardInterrupt), contextlib.closing(Feed(target, names)) as feed:
+    with contextlib.suppress(KeyboardInterrupt), contextlib.closing(Feed(scope, names)) as feed:
         if sys.stdout.isatty() and not as_json:
             from agent.commands._watch_view import show_live
 

@@ -5,6 +5,7 @@ import re
 Duration = str | float
 
 MINUTE, HOUR, DAY = 60.0, 3600.0, 86400.0
+MONTH = 30.44 * DAY
 _UNITS = {"ms": 0.001, "s": 1.0, "m": MINUTE, "min": MINUTE, "h": HOUR, "d": DAY, "w": 7 * DAY}
 _SHORTEST, _LONGEST = 0.001, 3660 * DAY
 

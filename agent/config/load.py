@@ -16,7 +16,7 @@ from agent.config.stream import StreamConfig
 from agent.errors import ConfigError
 from agent.text import printable
 
-T = TypeVar("T")
+T = TypeVar("T", bound=msgspec.Struct)
 
 _MAX_BYTES = 4 << 20
 _TOML_WORDS = {
@@ -38,18 +38,13 @@ def load_config(path: Path) -> Config:
     except ConfigError as error:
         raise ConfigError(f"{path}: {error}") from None
 
-    def beside_config(name: str) -> str:
-        return str(path.absolute().parent / Path(name).expanduser())
+    def located(table: T, *keys: str) -> T:
+        names = {key: Path(name).expanduser() for key in keys if (name := getattr(table, key))}
+        return msgspec.structs.replace(table, **{key: str(path.absolute().parent / names[key]) for key in names})
 
-    files = {key: beside_config(name) for key in FILE_KEYS if (name := getattr(config.broker, key))}
-    broker = msgspec.structs.replace(config.broker, **files)
-    streams = dict(config.streams)
-    for name, stream in streams.items():
-        references = {key: beside_config(file) for key in REFERENCE_KEYS if (file := getattr(stream, key))}
-        streams[name] = stream = msgspec.structs.replace(stream, **references)
-        if stream.signatures is not None:
-            streams[name] = msgspec.structs.replace(stream, signatures=beside_config(stream.signatures))
-    return msgspec.structs.replace(config, broker=broker, state_dir=beside_config(config.state_dir), streams=streams)
+    streams = {name: located(stream, *REFERENCE_KEYS, "signatures") for name, stream in config.streams.items()}
+    broker = located(config.broker, *FILE_KEYS)
+    return msgspec.structs.replace(located(config, "state_dir"), broker=broker, streams=streams)
 
 
 def _read(path: Path) -> dict[str, Any]:

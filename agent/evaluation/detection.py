@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from agent.config.durations import MONTH
+from agent.evaluation.score import share
 from agent.evaluation.trial import NONE, Judged
 from agent.messages.events import Event, UnknownEnded, UnknownStarted
-
-_MONTH = 30.44 * 86400
 
 
 class Detection:
@@ -61,14 +61,14 @@ class Detection:
         """NaN for what cannot be told."""
         self._count_held()
         samples, seconds = np.median(self._delays, axis=0).tolist() if self._delays else (math.nan, math.nan)
-        hits, wrong, months = self._hits, self._misses + self._false, float(self._healthy_seconds) / _MONTH
+        hits, wrong, months = self._hits, self._misses + self._false, float(self._healthy_seconds) / MONTH
         return {
             "faults": self._faults,
             "found": len(self._delays),
             "median_delay_samples": samples,
             "median_delay_seconds": seconds,
             "f1": 2 * hits / (2 * hits + wrong) if self._faults else math.nan,
-            "false_share": self._false / self._healthy if self._healthy else math.nan,
+            "false_share": share(self._false, self._healthy),
             "false_events": int(self._false_events),
-            "false_events_a_month": int(self._false_events) / months if months else math.nan,
+            "false_events_a_month": share(int(self._false_events), months),
         }

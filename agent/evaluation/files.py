@@ -67,12 +67,13 @@ class Evaluation:
         labelled: int | None,
         with_label: Callable[[Samples], Samples] | None,
         predictions: Path | None,
-        charted: bool,
         advance: Callable[[float], None],
-        mapped: bool = False,
+        *,
+        charted: bool,
+        mapped: bool,
     ) -> None:
-        self.table, self.labelled, config = table, labelled, table.suited(config)
-        self.config = config
+        config = table.suited(config)
+        self.table, self.labelled, self.config = table, labelled, config
         # A label from the command line says what to learn, and is no truth to score against by itself.
         shown = first_rows(labelled) if labelled is not None else first_rows(sys.maxsize) if with_label else None
         with contextlib.ExitStack() as files:
@@ -80,13 +81,14 @@ class Evaluation:
             sheet = Sheet(*(files.enter_context(replacing(path)) for path in paths)) if paths else None
             width = table.pixels if isinstance(table, Cubes) and (mapped or charted) else 0
             same_mode = bool(with_label) or isinstance(table, Cubes)  # a scene is taken under one lamp
-            self.run = Run(Trial(config, shown, False, same_mode), charted, sheet, width)
+            self.run = Run(Trial(config, shown, same_mode=same_mode), charted, sheet, width)
             self.run.witness = Witness(self.run.trial, config) if charted else None
-            self.frozen = Run(Trial(config, shown, True, same_mode), charted) if charted else None
+            self.frozen = Run(Trial(config, shown, frozen=True, same_mode=same_mode), charted) if charted else None
             for rows in table:
                 self._read(with_label(rows) if with_label else rows)
                 advance(table.progress)
             self._read(None)
+        self.summary = self.run.trial.pipeline.summary()
 
     def _read(self, rows: Samples | None) -> None:
         try:
@@ -109,7 +111,7 @@ class Evaluation:
             "recall": score.recall(self.run.trial.classes),
             "detection": self.run.detection.figures(),
             "self_labelling": self._self_labels,
-            "smooth": self.run.trial.pipeline.summary().smooth,
+            "smooth": self.summary.smooth,
             "swaps": score.swaps,
             "events": dict(score.events),
             "duplicate_rows": counts.duplicate,
@@ -130,7 +132,7 @@ class Evaluation:
 
     def remarks(self) -> list[str]:
         """What a reader of the figures should know about the file."""
-        counts, summary = self.run.trial.pipeline.counts, self.run.trial.pipeline.summary()
+        counts, summary = self.run.trial.pipeline.counts, self.summary
         how = (
             "give a label image with --labels"
             if isinstance(self.table, Cubes)

@@ -6,13 +6,12 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from agent.config.durations import DAY, HOUR, MINUTE, spoken
+from agent.config.durations import DAY, HOUR, MINUTE, MONTH, spoken
 from agent.stream.story import Story
 
 _MOST_TICKS = 7
 _MOST_DISORDER = 0.02  # the share of rows that may be older than an earlier one
 _YEARS = -6e10, 2.5e11  # epoch seconds that a datetime holds
-_MONTH = 30.44 * DAY
 # Each divides the next unit, so that a step's means hold whole cycles or equal parts of one.
 _STEPS = (
     1,
@@ -89,7 +88,7 @@ class Axis:
             return [(place, f"{place:,.0f}") for place in multiples(self.step(least), start, stop)]
         first, last = (self._local(place).replace(tzinfo=None) for place in (start, stop))
         if least > 14 * DAY:
-            step = next((n for n in (1, 2, 3, 6) if n * _MONTH >= least), 12 * round_step(max(least / _MONTH / 12, 1)))
+            step = next((n for n in (1, 2, 3, 6) if n * MONTH >= least), 12 * round_step(max(least / MONTH / 12, 1)))
             months = multiples(step, 12 * first.year + first.month - 1, 12 * last.year + last.month - 1)
             moments, form = [datetime(int(n) // 12, int(n) % 12 + 1, 1) for n in months], "%b %Y" if step < 12 else "%Y"
         else:

@@ -31,6 +31,6 @@ def _detection_lines(figures: dict[str, Any]) -> Iterator[str]:
     if figures["scored"]:
         monthly = found["false_events_a_month"]
         count = found["false_events"]
-        yield f"  false     {count:,} event{'s' * (count != 1)}" + f"  ({monthly:.2f} a month)" * (monthly == monthly)
+        yield f"  false     {count:,} spell{'s' * (count != 1)}" + f"  ({monthly:.2f} a month)" * (monthly == monthly)
     else:
         yield f"  spells    {figures['events'].get('unknown_started', 0):,}"

@@ -35,7 +35,7 @@ _STEPS = 1000
 @click.option("--join", is_flag=True, help="Join the files by time, and evaluate them as one.")
 @click.option("--sensitivity", type=click.Choice(["low", "normal", "high"]), help="In place of the config's.")
 @click.option("--predictions", type=_PATH, metavar="DIR", help="Write each file's predictions and events to DIR.")
-@click.option("--class-map", type=_PATH, metavar="FILE.png", help="Write a cube's labels as a picture.")
+@click.option("--class-map", type=_PATH, metavar="FILE.png", help="Write a cube's predictions as a picture.")
 @click.option("--report", type=_PATH, metavar="FILE.html", help="Write a page of the sensors, changes and scores.")
 @click.option("-c", "--config", "config_path", type=_PATH, metavar="FILE", help="Use a stream's settings.")
 @click.option("--stream", metavar="NAME", help="Which stream of the config, if it has several.")

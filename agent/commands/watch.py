@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 @click.command("watch")
 @click.argument("streams", nargs=-1, metavar="[STREAM]...")
 @scope_options
-@click.option("--json", "as_json", is_flag=True, help="Print a line of JSON per prediction, event and change of state.")
+@click.option("--json", "as_json", is_flag=True, help="Print a line of JSON per prediction, event and new state.")
 def command(scope: Scope, streams: tuple[str, ...], as_json: bool) -> None:
     """Show predictions and events live, until Ctrl-C.
 

@@ -1,4 +1,4 @@
-"""The labels of a cube's pixels as a picture, with a row for each line."""
+"""The classes of a cube's pixels as a picture, with a row for each line."""
 
 import colorsys
 import io

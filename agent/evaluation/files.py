@@ -32,7 +32,7 @@ class Run:
     """A trial and what is kept of it."""
 
     def __init__(self, trial: Trial, charted: bool, sheet: Sheet | None = None, width: int = 0) -> None:
-        """With the `width` of a cube, it maps the labels, and for charts the true ones too."""
+        """With the `width` of a cube, it maps the predictions, and for charts the labels too."""
         self.class_map = ClassMap(width) if width else None
         self.true_map = ClassMap(width) if width and charted else None
         self.trial, self.score, self.detection, self.timeline = trial, Score(), Detection(), Timeline()

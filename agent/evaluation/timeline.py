@@ -49,7 +49,7 @@ class Timeline:
             self._sums[row] += np.bincount(bins, weights, _BINS)
 
     def window(self) -> int:
-        """The bins that a curve is averaged over: enough samples to be steady, and few enough to show change."""
+        """The bins that a curve is averaged over: enough samples to be steady, and few enough to show a trend."""
         return max(round(max(self.samples / 50, min(20, self.samples / 10)) / self.width), 1)
 
     def curve(self, part: int, whole: int) -> np.ndarray:

@@ -20,7 +20,7 @@ class Trace(msgspec.Struct, frozen=True):
     seqs: np.ndarray
     times: np.ndarray  # epoch seconds, or NaN
     values: np.ndarray  # rows x features; NaN is missing
-    unknown: np.ndarray  # the share that a model gave no label
+    unknown: np.ndarray  # the share that a model called `unknown`
     resting: np.ndarray  # the share in the class that the plant rests in, or in any if there is no such class
 
 
@@ -46,7 +46,7 @@ class Spell(msgspec.Struct, frozen=True):
 
 
 class Spectrum(msgspec.Struct):
-    """Of the pixels that are nearest to one class, and either got its label or were `unknown`."""
+    """Of the pixels that are nearest to one class, and were either predicted as it or `unknown`."""
 
     nearest: str
     is_unknown: bool

@@ -12,8 +12,8 @@ from agent.stream.story import Story
 _MOST_TICKS = 7
 _MOST_DISORDER = 0.02  # the share of rows that may be older than an earlier one
 _YEARS = -6e10, 2.5e11  # epoch seconds that a datetime holds
-# Each divides the next unit, so that a step's means hold whole cycles or equal parts of one.
-_STEPS = (
+# Each divides the next unit, so that a spacing's means hold whole cycles or equal parts of one.
+_SPACINGS = (
     1,
     2,
     5,
@@ -24,16 +24,17 @@ _STEPS = (
     DAY,
     2 * DAY,
 )
+_FORMS = (MINUTE, "%H:%M:%S"), (6 * HOUR, "%H:%M"), (DAY, "%a %H:%M"), (math.inf, "%d %b")
 
 
-def round_step(least: float) -> float:
+def round_spacing(least: float) -> float:
     """1, 2 or 5 times a power of ten."""
     power = 10.0 ** math.floor(math.log10(least))
     return next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least)
 
 
-def multiples(step: float, low: float, high: float) -> list[float]:
-    return [step * n for n in range(math.ceil(low / step), math.floor(high / step) + 1)]
+def multiples(spacing: float, low: float, high: float) -> list[float]:
+    return [spacing * n for n in range(math.ceil(low / spacing), math.floor(high / spacing) + 1)]
 
 
 class Axis:
@@ -66,10 +67,10 @@ class Axis:
         offsets = [(self._local(hour * HOUR).utcoffset() or timedelta()).total_seconds() for hour in hours.tolist()]
         return np.asarray(places + np.array(offsets)[rows])
 
-    def step(self, least: float) -> float:
+    def spacing(self, least: float) -> float:
         if not self.is_timed or least < 1:
-            return round_step(max(least, 1e-3 if self.is_timed else 1))
-        return next((step for step in _STEPS if step >= least), math.ceil(least / (7 * DAY)) * 7 * DAY)
+            return round_spacing(max(least, 1e-3 if self.is_timed else 1))
+        return next((spacing for spacing in _SPACINGS if spacing >= least), math.ceil(least / (7 * DAY)) * 7 * DAY)
 
     def when(self, moment: datetime | None) -> str:
         return f"{self._local(moment.timestamp()):%Y-%m-%d %H:%M}" if moment else ""
@@ -85,18 +86,18 @@ class Axis:
     def ticks(self, start: float, stop: float) -> list[tuple[float, str]]:
         least = (stop - start) / _MOST_TICKS
         if not self.is_timed:
-            return [(place, f"{place:,.0f}") for place in multiples(self.step(least), start, stop)]
+            return [(place, f"{place:,.0f}") for place in multiples(self.spacing(least), start, stop)]
         first, last = (self._local(place).replace(tzinfo=None) for place in (start, stop))
         if least > 14 * DAY:
-            step = next((n for n in (1, 2, 3, 6) if n * MONTH >= least), 12 * round_step(max(least / MONTH / 12, 1)))
-            months = multiples(step, 12 * first.year + first.month - 1, 12 * last.year + last.month - 1)
-            moments, form = [datetime(int(n) // 12, int(n) % 12 + 1, 1) for n in months], "%b %Y" if step < 12 else "%Y"
+            years = round_spacing(max(least / MONTH / 12, 1))
+            spacing = next((n for n in (1, 2, 3, 6) if n * MONTH >= least), 12 * years)
+            months = multiples(spacing, 12 * first.year + first.month - 1, 12 * last.year + last.month - 1)
+            moments = [datetime(int(n) // 12, int(n) % 12 + 1, 1) for n in months]
+            form = "%b %Y" if spacing < 12 else "%Y"
         else:
-            step, midnight = self.step(max(least, 1)), datetime.combine(first.date(), datetime.min.time())
-            seconds = multiples(step, (first - midnight).total_seconds(), (last - midnight).total_seconds())
+            spacing, midnight = self.spacing(max(least, 1)), datetime.combine(first.date(), datetime.min.time())
+            seconds = multiples(spacing, (first - midnight).total_seconds(), (last - midnight).total_seconds())
             moments = [midnight + timedelta(seconds=each) for each in seconds]
-            form = (
-                "%H:%M:%S" if step < MINUTE else "%H:%M" if step < 6 * HOUR else "%a %H:%M" if step < DAY else "%d %b"
-            )
+            form = next(form for under, form in _FORMS if spacing < under)
         ticks = [(moment.replace(tzinfo=self._zone).timestamp(), f"{moment:{form}}") for moment in moments]
         return [tick for tick in ticks if start <= tick[0] <= stop]

@@ -151,7 +151,7 @@ class Happenings:
 
     def _around_spell(self, span: Span) -> Readings:
         """The overview's means would water down a spell that is not much longer than they are."""
-        if span[1] - span[0] >= 4 * self._of_samples.step:
+        if span[1] - span[0] >= 4 * self._of_samples.period:
             return self._of_samples
         shown = span[0] - 100 * max(span[1] - span[0], interval_of(self._axis.places)), span[1]
         troubled = [each for _, each in (*self._changes, *self._spells)]
@@ -172,8 +172,8 @@ class Happenings:
         breaks = [place for place in (*moves, *self._swaps) if place < since - DAY]
         # Under an older change every sample is unknown, and that is the normal which this one departs from.
         everything = msgspec.structs.replace(trace, unknown=0 * trace.unknown, resting=trace.resting + trace.unknown)
-        least_step = DAY if reach > 3 * _BEFORE else DAY / 24
-        readings = Readings(everything, axis, shown, [(since, math.inf)], breaks, None, least_step)
+        least_period = DAY if reach > 3 * _BEFORE else DAY / 24
+        readings = Readings(everything, axis, shown, [(since, math.inf)], breaks, None, least_period)
         frame, plots = self._frame(*shown), []
         for name in [name for name in change.told.offsets if name in self._columns][:_CLOSE_SENSORS]:
             plots.append(plot := readings.plot(name, self._columns[name], frame, f"{change.told.offsets[name]:+g}"))

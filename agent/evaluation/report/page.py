@@ -72,7 +72,7 @@ def change_tiles(story: Story) -> dict[str, str]:
 
 
 def stream_section(name: str, story: Story, config: StreamConfig) -> Markup:
-    tiles = {"Label now": story.state.label} if story.state else {}
+    tiles = {"Latest prediction": story.state.label} if story.state else {}
     if unknown := np.mean(story.samples.unknown):
         tiles["Unknown"] = f"{unknown:.1%}"
     if story.state and story.state.model:

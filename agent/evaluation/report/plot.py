@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from agent.evaluation.report.axis import multiples, round_step
+from agent.evaluation.report.axis import multiples, round_spacing
 
 _WIDTH, _HEIGHT = 1000, 100  # of the box, as in the template
 _GAP = 4  # usual distances between points, beyond which a line is broken
@@ -84,9 +84,9 @@ class Plot:
         low, high = max(least, low - reach), min(most, high + reach)
         margin = 0.06 * (high - low) if high - low > 1e-9 * max(abs(high), 1e-20) else 0.01 * abs(high) + 0.5
         plot = cls(title, frame, low - margin, high + margin, remark)
-        step = round_step((plot._high - plot._low) / 5)
-        digits = max(math.floor(math.log10(max(abs(low), abs(high), step))) - math.floor(math.log10(step)) + 1, 6)
-        plot.ticks = [Tick(plot._y(tick), f"{tick:.{digits}g}") for tick in multiples(step, plot._low, plot._high)]
+        spacing = round_spacing((plot._high - plot._low) / 5)
+        digits = max(math.floor(math.log10(max(abs(low), abs(high), spacing))) - math.floor(math.log10(spacing)) + 1, 6)
+        plot.ticks = [Tick(plot._y(tick), f"{tick:.{digits}g}") for tick in multiples(spacing, plot._low, plot._high)]
         return plot
 
     def _x(self, place: float) -> float:
@@ -115,10 +115,10 @@ class Plot:
         """Each reaches halfway to its neighbours. One that is not 0 is always high enough to be seen."""
         edges = [self._frame.start if len(places) < 2 else places[0], *(places[1:] + places[:-1]) / 2, self._frame.stop]
         tops = [self._y(max(height, 0.15) if height > 0 else 0) for height in heights.tolist()]
-        steps = (
+        strokes = (
             f"H{self._x(x):g}V{top:g}" for x, top, old in zip(edges, tops, [None, *tops], strict=False) if top != old
         )
-        self.shapes.append(Shape(f"area {style}", f"M0 {self._y(0)}{''.join(steps)}H{_WIDTH}V{self._y(0)}z"))
+        self.shapes.append(Shape(f"area {style}", f"M0 {self._y(0)}{''.join(strokes)}H{_WIDTH}V{self._y(0)}z"))
 
     def shade(self, spans: Sequence[tuple[float, float]], style: str) -> None:
         path = "".join(f"M{self._x(start)} 0H{self._x(stop)}V{_HEIGHT}H{self._x(start)}z" for start, stop in spans)

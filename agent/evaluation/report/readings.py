@@ -26,7 +26,7 @@ class Points(NamedTuple):
     values: np.ndarray
     unknown: np.ndarray
     resting: np.ndarray
-    step: float  # that each is the mean of; 0 for the trace's own rows
+    period: float  # that each is the mean of; 0 for the trace's own rows
 
 
 def places_of(trace: Trace, axis: Axis) -> np.ndarray:
@@ -38,22 +38,24 @@ def interval_of(places: np.ndarray) -> float:
     return float(np.median(gaps[gaps > 0])) if (gaps > 0).any() else 1.0
 
 
-def points_of(trace: Trace, axis: Axis, span: Span, least_step: float) -> Points:
+def points_of(trace: Trace, axis: Axis, span: Span, least_period: float) -> Points:
     """Means of part of a day would only blur its rhythm, so beyond a few hours they are of whole days."""
-    places, step = places_of(trace, axis), axis.step(least_step)
-    step = DAY if axis.is_timed and 2 * HOUR < step < DAY else step
+    places, period = places_of(trace, axis), axis.spacing(least_period)
+    period = DAY if axis.is_timed and 2 * HOUR < period < DAY else period
     rows = np.flatnonzero((places >= span[0]) & (places <= span[1]))
     table = np.column_stack([places[rows], trace.unknown[rows], trace.resting[rows], trace.values[rows]])
-    if step < 1.5 * interval_of(places) and len(rows) < 4 * _MOST_POINTS:
-        step = 0
+    if period < 1.5 * interval_of(places) and len(rows) < 4 * _MOST_POINTS:
+        period = 0
     elif len(rows):
-        firsts = np.flatnonzero(np.diff(axis.on_the_clock(places[rows]) // step, prepend=np.nan))
+        firsts = np.flatnonzero(np.diff(axis.on_the_clock(places[rows]) // period, prepend=np.nan))
         counts = np.add.reduceat(table == table, firsts, dtype=int)
         table = mean_of(np.add.reduceat(np.nan_to_num(table), firsts), counts)
-        if step >= DAY and axis.is_timed and len(table) > 2:  # the mean of an unfinished day is far from a whole one's
+        if (
+            period >= DAY and axis.is_timed and len(table) > 2
+        ):  # the mean of an unfinished day is far from a whole one's
             shares = counts[:, 0] / np.median(counts[:, 0])
             table = table[shares > np.r_[0.7, np.full(len(shares) - 2, 0.1), 0.7]]
-    return Points(table[:, 0], table[:, 3:], table[:, 1], table[:, 2], step)
+    return Points(table[:, 0], table[:, 3:], table[:, 1], table[:, 2], period)
 
 
 class Readings:
@@ -65,14 +67,14 @@ class Readings:
         troubled: Sequence[Span],
         breaks: Sequence[float],
         labelled: np.ndarray | None,
-        least_step: float = 0,
+        least_period: float = 0,
     ) -> None:
         """Nothing is expected from the `troubled` spans, or from before a break. `labelled` is the last resort."""
         reach = (shown[0] - (MEMORY if axis.is_timed and shown[1] - shown[0] > DAY else 0), shown[1])
-        points = points_of(trace, axis, reach, max((shown[1] - shown[0]) / _MOST_POINTS, least_step))
+        points = points_of(trace, axis, reach, max((shown[1] - shown[0]) / _MOST_POINTS, least_period))
         places, is_calm = points.places, points.unknown < 1 - _NEARLY_ALL
         for start, stop in troubled:
-            is_calm &= (places < start - points.step / 2) | (places > stop + points.step / 2)
+            is_calm &= (places < start - points.period / 2) | (places > stop + points.period / 2)
         self.is_of_resting = np.count_nonzero(resting := is_calm & (points.resting > _NEARLY_ALL)) >= FEWEST_CALM
         is_calm = resting if self.is_of_resting else is_calm
         hours = (axis.on_the_clock(places) // HOUR).astype(np.int64) if axis.is_timed else None
@@ -82,11 +84,11 @@ class Readings:
         if labelled is not None and np.isnan(found.centre).all():
             found, self.is_of_labels = like(labelled, len(places)), True
         rows = places >= shown[0]
-        self.places, self.values, self.step = places[rows], points.values[rows], points.step
+        self.places, self.values, self.period = places[rows], points.values[rows], points.period
         self.centre, self.spread, self.is_calm = found.centre[rows], found.spread[rows], is_calm[rows]
 
     def _within(self, span: Span) -> np.ndarray:
-        return np.asarray((self.places >= span[0] - self.step / 2) & (self.places <= span[1] + self.step / 2))
+        return np.asarray((self.places >= span[0] - self.period / 2) & (self.places <= span[1] + self.period / 2))
 
     def offsets(self, span: Span) -> np.ndarray:
         """Of each sensor from what was expected, on average."""

@@ -87,7 +87,7 @@ def _fault_strip(run: Run, axis: Axis, frame: Frame) -> Plot:
 
 
 def _class_maps(run: Run) -> dict[str, str]:
-    maps = {"Labels given": run.class_map, "Label image, with black for no label": run.true_map}
+    maps = {"Predicted": run.class_map, "Label image, with black for no label": run.true_map}
     return {
         title: b64encode(each.png()).decode()
         for title, each in maps.items()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agent.evaluation.class_map import colour
-from agent.evaluation.report.axis import multiples, round_step
+from agent.evaluation.report.axis import multiples, round_spacing
 from agent.evaluation.report.plot import Frame, Plot
 from agent.stream.story import Story, mean_of
 
@@ -22,7 +22,7 @@ class Spectra:
     def __init__(self, story: Story, colours: dict[str, str]) -> None:
         """`colours` are those of the class map, if there is one."""
         bands, largest = np.arange(len(story.features)), sorted(story.spectra, key=lambda each: -each.pixels)
-        ticks = multiples(round_step(max(bands[-1] / 7, 1)), 0, bands[-1])
+        ticks = multiples(round_spacing(max(bands[-1] / 7, 1)), 0, bands[-1])
         self.frame = Frame.of(0, float(bands[-1]), [(band, f"{band:g}") for band in ticks])
         pixels = {each.nearest: each.pixels for each in largest if not each.is_unknown}
         means = story.centres | {

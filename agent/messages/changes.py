@@ -34,7 +34,9 @@ class OpenChange(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     onset: Onset
     offsets: Offsets
     matches: Matches = ()
-    acknowledged: Annotated[bool, Meta(description="Whether it is taken off the readings, so that they get labels.")]
+    acknowledged: Annotated[
+        bool, Meta(description="Whether it is taken off the readings, so that it causes no `unknown`.")
+    ]
 
 
 OpenChanges = Annotated[tuple[OpenChange, ...], Meta(description="The open changes, oldest first.")]
@@ -68,7 +70,7 @@ class ChangeEnded(ChangeEvent, frozen=True, kw_only=True):
 
 
 class FarDriftStarted(SampleEvent, frozen=True, kw_only=True):
-    """Drift that opened no change has carried the stream far from its labelled state. Samples keep their labels."""
+    """Drift that opened no change has carried the stream far from its labelled state. It causes no `unknown`."""
 
     offsets: Annotated[dict[str, float], Meta(description="The sensors that have gone furthest, and by how much.")]
 

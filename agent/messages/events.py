@@ -52,7 +52,7 @@ class UnknownStarted(SampleEvent, frozen=True, kw_only=True):
     """Enough samples were `unknown` to rule out a stray one."""
 
     since: Since
-    reason: Annotated[Reason, Meta(description="Why the samples have no label.")]
+    reason: Annotated[Reason, Meta(description="Why the samples are `unknown`.")]
     deviating: Deviating = ()
     missing: Missing = ()
 

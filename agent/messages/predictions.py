@@ -84,7 +84,7 @@ class StreamSummary(msgspec.Struct, frozen=True, kw_only=True):
         bool, Meta(description="Whether it has seen too little to know its range, and so keeps wide limits.")
     ] = False
     smooth: Annotated[
-        bool, Meta(description="Whether consecutive samples are alike, so that the classes keep to their labels.")
+        bool, Meta(description="Whether consecutive samples are alike, so that the labelled ones classify.")
     ] = False
     frozen: Annotated[bool, Meta(description="Whether self-labelling is switched off.")] = False
     suspects: Annotated[tuple[str, ...], Meta(description="Sensors that seem to have stepped or stuck.")] = ()

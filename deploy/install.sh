@@ -12,6 +12,7 @@ SOURCE=$(cd "$(dirname "$0")/.." && pwd)
 PYTHON=/usr/bin/python3
 PREFIX=/opt/driftgate
 CONFIG=/etc/driftgate/config.toml
+SETTINGS=/etc/mosquitto/conf.d/driftgate.conf
 
 say() { printf '==> %s\n' "$*"; }
 fail() { printf 'install: %s\n' "$*" >&2; exit 1; }
@@ -95,10 +96,9 @@ write_config() {
 }
 
 configure_mosquitto() {
-    settings=/etc/mosquitto/conf.d/driftgate.conf
-    [ ! -f "$settings" ] || return 0
-    say "Writing $settings"
-    install -m 644 "$SOURCE/deploy/mosquitto/driftgate.conf" "$settings"
+    [ ! -f "$SETTINGS" ] || return 0
+    say "Writing $SETTINGS"
+    install -m 644 "$SOURCE/deploy/mosquitto/driftgate.conf" "$SETTINGS"
     systemctl --quiet enable mosquitto
     if systemd_runs; then systemctl restart mosquitto; fi
 }
@@ -130,6 +130,10 @@ start_service() {
     fi
     systemctl daemon-reload
     systemctl start driftgate || fail "the service did not start. The cause is in: journalctl -u driftgate -n 20"
+    if [ $is_upgrade = yes ]; then
+        say "$("$release/bin/driftgate" --version) is running. CHANGELOG.md has the steps that an upgrade leaves to you."
+        return
+    fi
     say "driftgate is running. To connect your sensors:
     sudoedit $CONFIG
     sudo driftgate check
@@ -139,6 +143,7 @@ start_service() {
 
 read_options "$@"
 check_system
+is_upgrade=$([ -L "$PREFIX/current" ] && echo yes || echo no)
 install_packages python3-venv
 build_release
 write_config
@@ -148,3 +153,6 @@ if [ $with_mosquitto = yes ]; then
 fi
 switch_to_release
 start_service
+if [ -f "$SETTINGS" ] && ! cmp -s "$SETTINGS" "$SOURCE/deploy/mosquitto/driftgate.conf"; then
+    say "$SETTINGS was kept, and differs from this version's deploy/mosquitto/driftgate.conf"
+fi

@@ -32,7 +32,7 @@ class Run:
     """A trial and what is kept of it."""
 
     def __init__(self, trial: Trial, charted: bool, sheet: Sheet | None = None, width: int = 0) -> None:
-        """With the `width` of a cube, it maps the labels, and for charts the true ones too."""
+        """With the `width` of a cube, it maps the predictions, and for charts the labels too."""
         self.class_map = ClassMap(width) if width else None
         self.true_map = ClassMap(width) if width and charted else None
         self.trial, self.score, self.detection, self.timeline = trial, Score(), Detection(), Timeline()
@@ -67,12 +67,13 @@ class Evaluation:
         labelled: int | None,
         with_label: Callable[[Samples], Samples] | None,
         predictions: Path | None,
-        charted: bool,
         advance: Callable[[float], None],
-        mapped: bool = False,
+        *,
+        charted: bool,
+        mapped: bool,
     ) -> None:
-        self.table, self.labelled, config = table, labelled, table.suited(config)
-        self.config = config
+        config = table.suited(config)
+        self.table, self.labelled, self.config = table, labelled, config
         # A label from the command line says what to learn, and is no truth to score against by itself.
         shown = first_rows(labelled) if labelled is not None else first_rows(sys.maxsize) if with_label else None
         with contextlib.ExitStack() as files:
@@ -80,13 +81,14 @@ class Evaluation:
             sheet = Sheet(*(files.enter_context(replacing(path)) for path in paths)) if paths else None
             width = table.pixels if isinstance(table, Cubes) and (mapped or charted) else 0
             same_mode = bool(with_label) or isinstance(table, Cubes)  # a scene is taken under one lamp
-            self.run = Run(Trial(config, shown, False, same_mode), charted, sheet, width)
+            self.run = Run(Trial(config, shown, same_mode=same_mode), charted, sheet, width)
             self.run.witness = Witness(self.run.trial, config) if charted else None
-            self.frozen = Run(Trial(config, shown, True, same_mode), charted) if charted else None
+            self.frozen = Run(Trial(config, shown, frozen=True, same_mode=same_mode), charted) if charted else None
             for rows in table:
                 self._read(with_label(rows) if with_label else rows)
                 advance(table.progress)
             self._read(None)
+        self.summary = self.run.trial.pipeline.summary()
 
     def _read(self, rows: Samples | None) -> None:
         try:
@@ -108,7 +110,8 @@ class Evaluation:
             "unknown_share": score.unknown_share,
             "recall": score.recall(self.run.trial.classes),
             "detection": self.run.detection.figures(),
-            "self_labelling": self._why_no_self_labels() is None,
+            "self_labelling": self._self_labels,
+            "smooth": self.summary.smooth,
             "swaps": score.swaps,
             "events": dict(score.events),
             "duplicate_rows": counts.duplicate,
@@ -123,16 +126,13 @@ class Evaluation:
         named = sorted((self.run.trial.classes[code], code) for code in codes)
         return {name: f"#{colour(code).hex()}" for name, code in (*named, (UNKNOWN, NONE))}
 
-    def _why_no_self_labels(self) -> str | None:
-        if self.config.model == "forest" or self.config.learner.method == "none":
-            return "the configured model learns from labels only"
-        if self.run.trial.pipeline.summary().smooth:
-            return "consecutive samples are alike, so the classes kept to their labels and only the range was learned"
-        return None
+    @property
+    def _self_labels(self) -> bool:
+        return self.config.model != "forest" and self.config.learner.method != "none"
 
     def remarks(self) -> list[str]:
         """What a reader of the figures should know about the file."""
-        counts, summary = self.run.trial.pipeline.counts, self.run.trial.pipeline.summary()
+        counts, summary = self.run.trial.pipeline.counts, self.summary
         how = (
             "give a label image with --labels"
             if isinstance(self.table, Cubes)
@@ -143,7 +143,10 @@ class Evaluation:
             f"{counts.late:,} rows came after their period had closed: sort the file by time": counts.late,
             f"{counts.retimed:,} rows are dated 1970, and were given the time of the row before": counts.retimed,
             f"{summary.labels_ignored:,} labels were over the limit on classes": summary.labels_ignored,
-            f"self-labelling was off: {self._why_no_self_labels()}": self._why_no_self_labels(),
+            "self-labelling was off: the configured model learns from labels only": not self._self_labels,
+            "the stream is smooth, so it was classified by its labelled samples, and self-labels widened the range": (
+                summary.smooth
+            ),
             "the stream had yet to see its whole range, so its limits were still wide": summary.learning_range,
             f"nothing was learned: {how}, or add --label": not summary.classes,
             "nothing was scored: no row after the labelled ones has a label": summary.classes

@@ -17,7 +17,7 @@ LTOWN = {
     "Each sensor's bias walks 2 mm a day": {"bias_walk": 0.002},
     "0.25 m of noise per hourly reading": {"noise": 0.25},
 }
-SPECTRA_SEEDS = streams.REPORT_SEEDS[:24]
+SPECTRA_SEEDS = streams.UNTOUCHED_SEEDS[:24]
 SKIPS = (0, 300, 600)
 
 
@@ -53,7 +53,7 @@ def public(folder: Path, name: str) -> dict[str, str]:
 @click.argument("folder", required=False, type=click.Path(exists=True, path_type=Path))
 @click.option("--jobs", default=-1, help="Processes; all cores by default.")
 def main(folder: Path | None, jobs: int) -> None:
-    groups = {title: [cases.ltown(seed, **keys) for seed in streams.REPORT_SEEDS] for title, keys in LTOWN.items()}
+    groups = {title: [cases.ltown(seed, **keys) for seed in streams.UNTOUCHED_SEEDS] for title, keys in LTOWN.items()}
     groups["Spectra, 3-4 classes"] = [cases.spectra(seed) for seed in SPECTRA_SEEDS]
     rows, judged = [], []
     for title, group in groups.items():

@@ -11,7 +11,7 @@ from firmware_sim.series import Series
 
 LABELLED_DAYS = 50
 LEAK_DAYS = 63
-FEW_SEEDS = streams.REPORT_SEEDS[::5][:12]  # for the cases that need hydraulic runs of their own
+FEW_SEEDS = streams.UNTOUCHED_SEEDS[::5][:12]  # for the cases that need hydraulic runs of their own
 GROWTH = (100, 190)
 
 
@@ -51,7 +51,7 @@ def growing(seed: int, hourly: bool) -> tuple[float, float]:
 
 
 def summary(loggers: int, hourly: bool, jobs: int) -> dict[str, object]:
-    seeds = streams.REPORT_SEEDS[:: 2 if hourly else 1]
+    seeds = streams.UNTOUCHED_SEEDS[:: 2 if hourly else 1]
     title = f"{loggers}, {'hourly' if hourly else 'daily'}"
     soon, delay, stays, back, _ = np.transpose(in_parallel(title, burst, [(s, loggers, hourly) for s in seeds], jobs))
     row = {

@@ -30,6 +30,7 @@ OFF: dict[str, dict[str, float]] = {
     "Shared wander": {"SHARED_WANDER": 0.0},
     "Wander between classes": {"CLASS_WANDER": 0.0},
     "Ageing in a spell": {"AGEING": 0.0},
+    "But not of chance wander": {"CHANCE_WANDER": 0.0},
     "The wait before self-labels count": {"DELAY": 0.0},
     "The first days' swings": {"SWING_ROOM": 0.0},
     "Labelled extremes": {"TAIL_SIGMAS": 1e9},
@@ -46,16 +47,25 @@ OFF: dict[str, dict[str, float]] = {
 }
 
 # The change detector's, which `benchmarks.change_ablation` measures.
-CHANGES_OFF: dict[str, dict[str, float]] = {
+CHANGES_OFF: dict[str, dict[str, Any]] = {
     "Rhythm": {"RHYTHM": 0.0},
+    "Doubt about the rhythm": {"TRIFLE": 0.0},
     "Holidays": {"HOLIDAY": 1e9},
     "Quiet hours count more": {"HOUR_WEIGHT": 0.0},
+    "Damping of spikes": {"SPIKE_SIGMAS": 1e4},
+    "Doubt after few hours": {"FEW_HOURS": 0},
     "Doubt about young steps": {"MODULATION": 0.0, "MISALIGNMENT": 0.0, "UNSETTLED_MARGIN": 1.0},
+    "Days since a step count more": {"NEW_ERA": 1.0},
     "Wariness after brief changes": {"WOLF": 0.0},
     "Seasons": {"SEASON": 0.0},
+    "Unseen wander": {"UNSEEN_WALK": {True: 0.0, False: 0.0}},
+    "More of the same change": {"PARALLEL": 2.0},
+    "Ramps' directions are corrected": {"PACE": 1e3},
     "Less evidence for a repair": {"REPAIR_SIGMAS": 1e9},
     "Ending by wander": {"WANDERED": -2.0},
+    "But not along a cause": {"STILL_SEEN": 1e9},
     "Growth along causes": {"CAUSE_SIGMAS": 1e9},
+    "Doubt about signatures": {"MODEL_ERROR": 0.0, "SHARED_ERROR": 0.0},
     "The most central cause": {"TIES": 1e-12},
 }
 

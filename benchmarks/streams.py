@@ -17,6 +17,7 @@ from firmware_sim.series import DAY, HOUR, START, Series
 
 DEVELOPMENT_SEEDS = range(24)
 REPORT_SEEDS = range(600, 664)
+UNTOUCHED_SEEDS = range(1800, 1864)  # of the learner's own figures; no number was chosen on them
 SEEDS_PER_YEAR = 6  # so many consecutive seeds share one year of demand, and differ in the leak and the noise
 DIAMETERS = (11, 15, 19)  # millimetres, in turn by seed
 DAYS = 365
@@ -180,5 +181,5 @@ def _observe(
 if __name__ == "__main__":
     from rich.progress import track
 
-    for each in track([*DEVELOPMENT_SEEDS, *REPORT_SEEDS], "Simulating L-Town"):
+    for each in track([*DEVELOPMENT_SEEDS, *REPORT_SEEDS, *UNTOUCHED_SEEDS], "Simulating L-Town"):
         paper_stream(each)

@@ -11,7 +11,7 @@ from tests.stream.plant import FEATURES, Plant
 
 MONDAY = 1_772_409_600.0  # 2026-03-02
 _shapes = np.random.default_rng(3)
-_RESPONSE = _shapes.uniform(0.5, 1.5, 10)
+RESPONSE = _shapes.uniform(0.5, 1.5, 10)
 NORTH, SOUTH, EAST = _shapes.normal(size=(3, 10))
 VALVE = 4 * _shapes.normal(size=10)
 
@@ -42,7 +42,7 @@ class Town(Plant):
         hour = np.array([each.hour + each.minute / 60 for each in local])
         weekday = np.array([6 if each.date() in self._holidays else each.weekday() for each in local])
         shift = shift((times[:, None] - times[0]) / 86400) if callable(shift) else shift
-        values = 50 + np.outer(demand(hour, weekday), _RESPONSE) + 0.1 * self._rng.normal(size=(count, 10)) + shift
+        values = 50 + np.outer(demand(hour, weekday), RESPONSE) + 0.1 * self._rng.normal(size=(count, 10)) + shift
         self.seq += count
         return Samples(FEATURES[: self.sensors], values[:, : self.sensors].copy(), times, label and [label] * count)
 

@@ -105,9 +105,7 @@ class Causes:
 
     def cosines(self, shift: np.ndarray, others: Sequence[np.ndarray], covariance: np.ndarray) -> np.ndarray:
         """Allowing for the model's error."""
-        whitened = np.array([shift, *others])[:, self._columns] @ self._whitener(shift, covariance)
-        whitened /= np.linalg.norm(whitened, axis=1, keepdims=True) + 1e-300
-        return np.asarray(whitened[1:] @ whitened[0])
+        return noise.cosines_to_first(np.array([shift, *others])[:, self._columns] @ self._whitener(shift, covariance))
 
 
 def _next_cause(rows: np.ndarray, target: np.ndarray, chosen: list[int]) -> tuple[int, float, float]:

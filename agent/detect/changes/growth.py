@@ -25,7 +25,7 @@ def follow_growth(book: Book, level: Level, causes: Causes | None) -> None:
     # A faint ramp's own direction is much noise, which does not grow. Its cause's is cleaner.
     parts = [causes.part(each.shift, covariance) if causes else None for each in growing]
     vectors = np.array([each.shift if part is None else part for each, part in zip(growing, parts, strict=True)])
-    gains = _gains(growing, vectors, rise, covariance)
+    gains = noise.shares(vectors, covariance / 4, ridge=1.0) @ rise  # no ramp is expected to more than double in a day
     paces = np.array([np.mean([*each.gains[-WEEK:], gain]) ** 2 for each, gain in zip(growing, gains, strict=True)])
     rest, shares = rise - gains @ vectors, paces / (paces.sum() + tuning.PACE**2)
     measures = noise.shares(vectors, covariance)
@@ -44,14 +44,6 @@ def follow_growth(book: Book, level: Level, causes: Causes | None) -> None:
             change.grew = now
         else:
             change.gains = []
-
-
-def _gains(growing: list[Change], vectors: np.ndarray, rise: np.ndarray, covariance: np.ndarray) -> np.ndarray:
-    """Each is expected to keep about its pace, so that a quick one's error does not spill into the slow ones."""
-    paces = np.array([np.mean(each.gains[-WEEK:] or [0]) for each in growing])
-    leeway = 2 * np.abs(paces) + [tuning.LEEWAY if len(each.gains) > WEEK else 1 for each in growing]
-    expected = 0.9 * paces
-    return np.asarray(expected + noise.shares(vectors, covariance / 4, leeway**-2) @ (rise - expected @ vectors))
 
 
 def note_growth(ramp: Change, level: Level, causes: Causes | None) -> None:

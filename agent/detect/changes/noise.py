@@ -53,9 +53,12 @@ def distance(vector: np.ndarray, covariance: np.ndarray) -> float:
 
 
 def cosines(vector: np.ndarray, others: Sequence[np.ndarray], covariance: np.ndarray) -> np.ndarray:
-    whitened = np.array([vector, *others]) @ whitener(covariance)
-    whitened /= np.linalg.norm(whitened, axis=1, keepdims=True) + 1e-300
-    return np.asarray(whitened[1:] @ whitened[0])
+    return cosines_to_first(np.array([vector, *others]) @ whitener(covariance))
+
+
+def cosines_to_first(whitened: np.ndarray) -> np.ndarray:
+    units = whitened / (np.linalg.norm(whitened, axis=1, keepdims=True) + 1e-300)
+    return np.asarray(units[1:] @ units[0])
 
 
 def shares(vectors: np.ndarray, covariance: np.ndarray, ridge: float | np.ndarray = 0.0) -> np.ndarray:

@@ -66,14 +66,10 @@ def _shown(level: Level, past_ramps: list[tuple[int, int]], least: np.ndarray) -
     all_gaps = (all_weights != 0) @ (days != days)
     shifts = np.where(all_gaps, 0, all_weights @ np.where(days == days, days, 0))
     for shape in np.flatnonzero(daily.distances(shifts, gains) > least).tolist():
-        weights, doubts = np.trim_zeros(all_weights[shape], "f"), []
+        length = len(np.trim_zeros(all_weights[shape], "f"))
         covariance = gains[shape, 0] * daily.noise + gains[shape, 1] * daily.wander
         covariance += np.diag(1e6 * all_gaps[shape] * covariance.diagonal())  # a sensor with a gap says nothing
-        for step in level.steps:  # its size varies with the plant's state, which the noise has yet to show
-            if 0 < (after := series.closed - step.position // HOURS) <= len(weights):
-                share = np.linalg.norm(weights[-after:] if after < 3 * WEEK else weights[:-after])
-                doubts.append(Doubt(share * step.shift, tuning.DAY_MODULATION, tuning.DAY_MISALIGNMENT))
-        yield _Shown(shape, shifts[shape], noise.widened(covariance, doubts), (series.closed - len(weights)) * HOURS)
+        yield _Shown(shape, shifts[shape], covariance, (series.closed - length) * HOURS)
 
 
 def _beside(shown: _Shown, growing: list[np.ndarray]) -> np.ndarray:
@@ -81,7 +77,7 @@ def _beside(shown: _Shown, growing: list[np.ndarray]) -> np.ndarray:
     if not growing:
         return shown.covariance
     sizes = noise.shares(np.array(growing), shown.covariance) @ shown.shift
-    doubts = [Doubt(size * each, 0, tuning.DAY_MISALIGNMENT) for size, each in zip(sizes, growing, strict=True)]
+    doubts = [Doubt(size * each, 0, tuning.RAMP_MISALIGNMENT) for size, each in zip(sizes, growing, strict=True)]
     # Their directions are known only as well as this shift is.
     covariance = shown.covariance * (1 + np.minimum(sizes**2, 1).sum())
     return noise.widened(covariance, [*doubts, *(Doubt(each, 3.0) for each in growing)])

@@ -1,6 +1,6 @@
 """A pool entry: one stored mode."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Self
 
 import msgspec
@@ -51,21 +51,28 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     def with_records(self, records: list[ModeRecord]) -> Self:
         return msgspec.structs.replace(self, taught=records[-1], latest=records[0] if len(records) > 1 else None)
 
+    def altered(self, alter: Callable[[Mode], None], config: StreamConfig) -> Self:
+        """With that done to a copy of each of its models."""
+        modes = [Mode.from_record(record, record.features, config) for record in self.records]
+        for mode in modes:
+            alter(mode)
+        return self.with_records([mode.record() for mode in modes])
+
     def rezeroed(self, offsets: Mapping[str, float], config: StreamConfig) -> Self:
         """For sensors that read this much higher."""
         if not any(offsets.values()):
             return self
-        records = []
-        for record in self.records:
-            mode = Mode.from_record(record, record.features, config)
-            mode.model.shift(np.array([offsets.get(name, 0.0) for name in record.features]))
-            records.append(mode.record())
-        higher = [offsets.get(name, 0.0) for name in self.features]
+
+        def along(features: tuple[str, ...]) -> np.ndarray:
+            return np.array([offsets.get(name, 0.0) for name in features])
+
+        entry = self.altered(lambda mode: mode.model.shift(along(mode.features)), config)
+        higher = along(self.features)
         sample = self.sample.with_values(self.sample.values + higher)
         series = self.series and msgspec.structs.replace(
             self.series, hours=self.series.hours + higher, days=self.series.days + higher
         )
-        return msgspec.structs.replace(self.with_records(records), sample=sample, meta_names=(), series=series)
+        return msgspec.structs.replace(entry, sample=sample, meta_names=(), series=series)
 
     def check(self, config: StreamConfig) -> None:
         """Raise StateError unless every part can be used."""

@@ -62,7 +62,7 @@ def export(state: StreamState, command: commands.PoolExport) -> Response:
 
 def remove(state: StreamState, command: commands.PoolRemove) -> str:
     name = _find(state, command.model).name
-    if state.mode is not None and state.mode.name == name:
+    if name == state.model_name:
         raise InputError(f"{name} is in use: train or import another model first")
     born = state.pool[name].born
     state.pool.remove(name)
@@ -83,7 +83,7 @@ def take_in(state: StreamState, command: commands.PoolImport) -> str:
     series, entry = entry.series, msgspec.structs.replace(entry, series=None)
     if not use and (twin := pool.replacement_of(entry)):
         return f"the pool already has that mode, as {twin.name}"
-    merged = [old for old in pool.replaced_by(entry) if use or not _in_use(state, old)]
+    merged = [old for old in pool.replaced_by(entry) if use or old.name != state.model_name]
     for old in merged:
         pool.remove(old.name)
     pool.put(entry)
@@ -115,15 +115,14 @@ def _as_our_own(state: StreamState, entry: Entry) -> Entry:
     entry = entry.rezeroed({name: -offset for name, offset in state.ledger.zero.items()}, state.config)
     stem = re.sub(r"[^\w.-]", "_", entry.name[:40], flags=re.ASCII)
     names = (stem, *(f"mode-{number}" for number in range(1, len(state.pool) + 3)))
-    name = next(name for name in names if not state.pool.get(name) and not (state.mode and state.mode.name == name))
+    name = next(name for name in names if not state.pool.get(name) and name != state.model_name)
     drift = dict(zip(state.mode.features, state.mode.drift(), strict=True)) if state.mode else {}
-    records = []
-    for record in entry.records:
-        mode = Mode.from_record(record, record.features, state.config)
+
+    def adopt(mode: Mode) -> None:
         mode.name = name
-        mode.take_over(np.array([drift.get(feature, 0.0) for feature in record.features]))
-        records.append(mode.record())
-    return msgspec.structs.replace(entry.with_records(records), born=IMPORTED, used=state.history.end)
+        mode.take_over(np.array([drift.get(feature, 0.0) for feature in mode.features]))
+
+    return msgspec.structs.replace(entry.altered(adopt, state.config), born=IMPORTED, used=state.history.end)
 
 
 def _require_same_features(state: StreamState, theirs: tuple[str, ...]) -> None:
@@ -148,15 +147,11 @@ def _find(state: StreamState, name: str) -> Entry:
     return entry
 
 
-def _in_use(state: StreamState, entry: Entry) -> bool:
-    return state.mode is not None and state.mode.name == entry.name
-
-
 def _info(state: StreamState, entry: Entry) -> EntryInfo:
     return EntryInfo(
         name=entry.name,
         kind=entry.taught.model.kind,
-        in_use=_in_use(state, entry),
+        in_use=entry.name == state.model_name,
         created=moment(entry.created),
         last_used=moment(entry.last_used),
         labels=entry.taught.label_counts,

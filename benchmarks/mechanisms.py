@@ -39,7 +39,7 @@ OFF: dict[str, dict[str, float]] = {
     "Slack after a gap": {"GAP_SLACK": 0.0},
     # Which stored model?
     "Carried drift": {"CARRIED_DRIFT": 0.0},
-    "Earlier modes' pace": {"EARLIER_PACES": 0},
+    "A fit with room to spare": {"LOOSEST_FIT": 1e9},
     "Slack at a recall": {"GUESS_SLACK": 0.0, "LEAST_SLACK": 0.0},
     "The test of an all-clear": {"ALL_CLEAR_DOUBT": 1e9},
 }

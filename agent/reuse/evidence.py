@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from agent import tuning
-from agent.detect.cleaning import mean_of_seen
 from agent.learn.model import KNOWN, NOVEL
 from agent.reuse.block import Block, majority
 from agent.reuse.mode import Mode
 
-RELIABLE = 0.1  # the error rate up to which a run of errors means something
+_RELIABLE = 0.1  # the error rate up to which a run of errors means something
+_FEW_LABELS = 40
 _MOVED_SHARE = 0.75  # of a class's samples
 
 
@@ -23,15 +23,25 @@ class Evidence(NamedTuple):
     change: int | None  # the row from which on surprises are the rule
 
 
+def is_telling(mode: Mode, status: np.ndarray | int, misfit: np.ndarray | float, classes: int) -> np.ndarray:
+    """Whether labelled samples of so many classes, which were new or else got the wrong one, speak of another mode.
+
+    Several classes do not pass their limits together by chance. One class, a smooth signal or a model of few labels
+    may only be showing more of its range. A smooth stream's errors always come in runs.
+    """
+    least = tuning.CLEARLY_NEW if classes < 2 or mode.is_smooth or mode.label_count < _FEW_LABELS else 0.0
+    return np.where(status == NOVEL, misfit > least, mode.scores.error_rate <= _RELIABLE and not mode.is_smooth)
+
+
 def weigh(mode: Mode, block: Block, earlier: np.ndarray, latest: int, alarms: Sequence[str]) -> Evidence:
     """A leak at a new place moves the class `leak` alone. A new mode moves the resting class, or several.
 
     The mode has not learned the block. `earlier` has the labels of its samples before that.
     """
     verdicts, codes = mode.judge(block.values), mode.encode(block.labels)
-    novel = (verdicts.status == NOVEL) & (verdicts.misfit > tuning.CLEARLY_NEW)
-    wrong = (verdicts.status == KNOWN) & (codes >= 0) & (codes != verdicts.nearest)
-    wrong &= mode.scores.error_rate <= RELIABLE and not mode.is_smooth  # a smooth stream's errors always come in runs
+    telling = is_telling(mode, verdicts.status, verdicts.misfit, len(set(block.labels) - {None}))
+    novel = telling & (verdicts.status == NOVEL)
+    wrong = telling & (verdicts.status == KNOWN) & (codes >= 0) & (codes != verdicts.nearest)
     surprising = (novel | wrong) & np.array([label in mode.codes for label in block.labels])
     seen = Counter(block.labels)
     surprises = Counter(label for label, surprise in zip(block.labels, surprising, strict=True) if surprise)
@@ -41,19 +51,20 @@ def weigh(mode: Mode, block: Block, earlier: np.ndarray, latest: int, alarms: Se
     if resting is None and _come_class_by_class(earlier, latest):
         drifted = False  # a class's next run just shows more of it
     new_mode = drifted and (resting in moved or len([name for name in moved if name not in alarms]) > 1)
-    lead = np.cumsum(np.where(surprising, 2, -1)[::-1])[::-1]  # of surprises, from each row to the end
-    return Evidence(drifted, new_mode, bool(novel.sum() >= wrong.sum()), int(lead.argmax()) if lead.max() > 0 else None)
+    mostly_novel = bool(novel.sum() >= wrong.sum())
+    change = _onset_of(verdicts.misfit if mostly_novel else wrong * 1.0, surprising)
+    return Evidence(drifted, new_mode, mostly_novel, change)
+
+
+def _onset_of(sizes: np.ndarray, surprising: np.ndarray) -> int | None:
+    """The row from which on they are of the surprises' size. One sample of the old mode would make the new one wide."""
+    if not surprising.any():
+        return None
+    usual = np.median(sizes[surprising])
+    lead = np.cumsum(np.minimum(sizes, usual)[::-1] - usual / 3)[::-1]  # from each row to the end
+    return int(lead.argmax()) if lead.max() > 0 else None
 
 
 def _come_class_by_class(labels: np.ndarray, block: int) -> bool:
     """Whether every sample has a label, in runs of more than a block."""
     return all(labels) and 0 < int((labels[1:] != labels[:-1]).sum()) * block < len(labels)
-
-
-def offset_of(mode: Mode, block: Block, alarms: Sequence[str]) -> np.ndarray:
-    """How far labelled samples lie from their classes: the resting class's, if there are any, as faults vary more."""
-    codes, resting = mode.encode(block.labels), mode.codes[mode.resting_class(alarms)]
-    rows = codes == resting if resting >= 0 and (codes == resting).any() else codes >= 0
-    if not rows.any():
-        return np.zeros(block.values.shape[1])
-    return np.asarray(np.nan_to_num(mean_of_seen(block.values[rows] - mode.centres()[codes[rows]])))

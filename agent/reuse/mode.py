@@ -225,15 +225,21 @@ class Mode:
     def drift(self) -> np.ndarray:
         return self.model.drift() if isinstance(self.model, AdaptiveKnn) else np.zeros(len(self.features))
 
-    def drift_by(self, recent: np.ndarray) -> np.ndarray:
-        """The same, with the lag that these samples show."""
-        verdicts = self.judge(recent)
-        known = verdicts.status == KNOWN
-        if not known.any() or self.is_smooth or not isinstance(self.model, AdaptiveKnn):
+    def offset_of(self, block: Block, alarms: Sequence[str]) -> np.ndarray:
+        """How far samples lie from their classes: the resting class's, if there are any, as faults vary more."""
+        codes, resting = self.encode(block.labels), self.codes[self.resting_class(alarms)]
+        if not any(block.labels):
+            codes = self.judge(block.values).nearest
+        rows = codes == resting if resting >= 0 and (codes == resting).any() else codes >= 0
+        if not rows.any():
+            return np.zeros(len(self.features))
+        return np.asarray(np.nan_to_num(mean_of_seen(block.values[rows] - self.centres()[codes[rows]])))
+
+    def drift_at(self, block: Block, alarms: Sequence[str]) -> np.ndarray:
+        """The drift when these samples came. Unlike `drift`, it has none of the tracker's lag and jitter."""
+        if self.is_smooth or not isinstance(self.model, AdaptiveKnn):
             return self.drift()
-        return np.asarray(
-            self.drift() + np.nan_to_num(mean_of_seen(recent[known] - self.centres()[verdicts.nearest[known]]))
-        )
+        return np.asarray(self.drift() + self.offset_of(block, alarms))
 
     def follow(self, drift: np.ndarray) -> None:
         """Move every class to where that much drift has taken it."""

@@ -6,7 +6,7 @@ from agent.config.stream import StreamConfig
 from agent.records import pack
 from agent.reuse.entry import Entry
 from agent.reuse.mode import Mode
-from agent.reuse.recall import Fit
+from agent.reuse.recall import share_right
 
 _SAME_MODE_SHARE = 0.9
 
@@ -72,7 +72,7 @@ class Pool:
 
     def _serves(self, mode: Mode, entry: Entry) -> bool:
         shared = entry.sample_of(mode.features).latest_of(mode.classes, self._config.block)
-        return len(shared) > 0 and Fit.of(mode, shared).share >= _SAME_MODE_SHARE
+        return len(shared) > 0 and share_right(mode, shared) >= _SAME_MODE_SHARE
 
 
 def _covers(one: Entry, other: Entry) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,21 +20,16 @@ _LEAST_SHARE = 0.8
 _WORST_MISFIT = 3.0  # so that one spike cannot outweigh the rest of a block
 
 
-class Fit(NamedTuple):
-    share: float  # of the samples that the model knows, and gets right where there is a label
-    misfit: float
-
-    @classmethod
-    def of(cls, mode: Mode, block: Block, verdicts: Verdicts | None = None) -> Self:
-        verdicts, codes = verdicts or mode.judge(block.values), mode.encode(block.labels)
-        good = (verdicts.status == KNOWN) & ((codes == NO_LABEL) | (codes == verdicts.nearest))
-        return cls(float(good.mean()), float(np.minimum(verdicts.misfit, _WORST_MISFIT).mean()))
+def share_right(mode: Mode, block: Block, verdicts: Verdicts | None = None) -> float:
+    """Of the samples, those that the model knows, and gets right where there is a label."""
+    verdicts, codes = verdicts or mode.judge(block.values), mode.encode(block.labels)
+    return float(((verdicts.status == KNOWN) & ((codes == NO_LABEL) | (codes == verdicts.nearest))).mean())
 
 
 class Candidate(NamedTuple):
     entry: Entry
     distance: float = math.inf
-    near: bool = True  # if not, every sample of the block must fit
+    least_share: float = _LEAST_SHARE  # of the block, that it must get right
 
 
 class Match(NamedTuple):
@@ -46,14 +41,15 @@ class Match(NamedTuple):
 def shortlist(entries: Sequence[Entry], distances: np.ndarray, derived: float, limit: float | None) -> list[Candidate]:
     """The nearest entries. A configured limit is final.
 
-    The derived one is not, because a block's meta-features also move with its class mix and its season.
+    Beyond the derived one an entry must only fit every sample, as meta-features also move with class mix and season.
     """
-    nearest = [
-        (entries[index], float(distances[index])) for index in np.argsort(distances, kind="stable")[:SHORTLIST].tolist()
-    ]
+    nearest = [(entries[i], float(distances[i])) for i in np.argsort(distances, kind="stable")[:SHORTLIST].tolist()]
     if limit is not None:
         return [Candidate(entry, distance) for entry, distance in nearest if distance <= limit]
-    return [Candidate(entry, distance, distance <= min(derived, 1.0)) for entry, distance in nearest]
+    return [
+        Candidate(entry, distance, _LEAST_SHARE if distance <= min(derived, 1.0) else 1.0)
+        for entry, distance in nearest
+    ]
 
 
 class Fitter:
@@ -74,7 +70,7 @@ class Fitter:
         drifts: Sequence[np.ndarray],
         unfollowed: int,
     ) -> Match | None:
-        """The candidate under which the block is least new, of those that leave nothing of it unexplained.
+        """The candidate under which the block is least new, of those that fit.
 
         Each of its stored states is tried as it is, and moved to each of these estimates of the stream's drift.
         None of those is exact, least of all after so many `unfollowed` samples, so its level is held in doubt.
@@ -82,27 +78,39 @@ class Fitter:
         tries = []
         for candidate in candidates:
             for record in candidate.entry.records:
-                mode = self.load(record, features)
+                mode = self._load(record, features)
                 steps = [tuning.CARRIED_DRIFT * (drift - mode.drift()) for drift in drifts]
                 for step in np.zeros(len(features)), *steps:
-                    mode.doubt_level(steps[0], unfollowed)
-                    verdicts = mode.judge(values := block.values - step)
-                    if (fit := Fit.of(mode, block, verdicts)).share < (_LEAST_SHARE if candidate.near else 1.0):
-                        continue
-                    # Late in a spell, what went wrong first may still be there.
-                    mode.doubt_level(tuning.ALL_CLEAR_DOUBT * (unfollowed <= self._config.block) * steps[0], 0)
-                    if not mode.hides_a_change(values, verdicts.nearest, self._config.alarm):
-                        tries.append((fit, record, step, steps[0], candidate.distance))
+                    moved = block.with_values(block.values - step)
+                    if rank := self._fit(mode, moved, candidate.least_share, steps[0], unfollowed):
+                        tries.append((rank, record, step, steps[0], candidate.distance))
         if not tries:
             return None
-        labelled = any(block.labels)
-        _, record, step, guess, distance = min(tries, key=lambda one: (-one[0].share * labelled, one[0].misfit))
+        _, record, step, guess, distance = min(tries, key=lambda one: one[0])
         mode = Mode.from_record(record, features, self._config)
         mode.follow(mode.drift() + step)
         mode.doubt_level(guess, unfollowed)
         return Match(mode, distance)
 
-    def load(self, record: ModeRecord, features: tuple[str, ...]) -> Mode:
+    def _fit(
+        self, mode: Mode, block: Block, least_share: float, guess: np.ndarray, unfollowed: int
+    ) -> tuple[float, float] | None:
+        """The test of fit. If the model passes, return its wrong share of a labelled block, and its misfit.
+
+        Limits are set for a mode's odd samples. Most of its own lie well within them, and another mode's just within.
+        """
+        mode.doubt_level(guess, unfollowed)
+        verdicts = mode.judge(block.values)
+        share = share_right(mode, block, verdicts)
+        if share < least_share or np.median(verdicts.misfit) > tuning.LOOSEST_FIT:
+            return None
+        # Late in a spell, what went wrong first may still be there.
+        mode.doubt_level(tuning.ALL_CLEAR_DOUBT * (unfollowed <= self._config.block) * guess, 0)
+        if mode.hides_a_change(block.values, verdicts.nearest, self._config.alarm):
+            return None
+        return (1 - share) * any(block.labels), float(np.minimum(verdicts.misfit, _WORST_MISFIT).mean())
+
+    def _load(self, record: ModeRecord, features: tuple[str, ...]) -> Mode:
         if id(record) not in self._loaded or self._loaded[id(record)][1].features != features:
             if len(self._loaded) >= 4 * SHORTLIST:
                 self.forget()

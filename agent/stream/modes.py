@@ -1,11 +1,12 @@
 """The life of the mode in use: starting it, storing its labels, and leaving it."""
 
 import msgspec
+import numpy as np
 
+from agent.learn.model import KNOWN
 from agent.messages import events
 from agent.reuse.block import Block, majority
 from agent.reuse.entry import Entry
-from agent.reuse.evidence import RELIABLE, offset_of
 from agent.reuse.kinds import configured_kind, kind_of
 from agent.reuse.mode import Mode
 from agent.stream.label_check import try_later_labels
@@ -36,10 +37,10 @@ def use(state: StreamState, mode: Mode, since: int, *, first: bool = False) -> N
 def start(state: StreamState, onset: int, labelled: Block) -> None:
     """Start a mode at that sample. The old classes are carried over, moved as far as the labelled ones moved."""
     mode = leave(state, onset)
-    previous, drift = mode.name, mode.drift_by(state.past(onset - state.block, onset).values)
+    previous, drift = mode.name, drift_before(state, mode, onset)
     if carried := kind_of(mode.model) == configured_kind(state.config):
         mode.follow(drift)
-        mode.model.shift(offset_of(mode, labelled, state.config.alarm))
+        mode.model.shift(mode.offset_of(labelled, state.config.alarm))
         mode.name = next_name(state)
         mode.forget_scores()
     else:
@@ -54,27 +55,34 @@ def start(state: StreamState, onset: int, labelled: Block) -> None:
     state.tell(events.ModelTrained(seq=seq, ts=ts, model=mode.name, previous=previous, classes=mode.classes))
 
 
+def drift_before(state: StreamState, mode: Mode, onset: int) -> np.ndarray:
+    """By the last block before a change, less any of it that was new."""
+    start = onset - state.block
+    known = np.flatnonzero(state.history.status[state.history.rows(start, onset)] == KNOWN)
+    return mode.drift_at(state.past(start, onset).pick(known), state.config.alarm)
+
+
 def leave(state: StreamState, onset: int) -> Mode:
     """Store the mode in use as it was before the change, and return a copy of that."""
-    phase = state.phase
+    phase, course = state.phase, state.ledger.course
     lost = phase.since if isinstance(phase, Searching) else phase.lost if isinstance(phase, Trial) else None
     # Labels that were taught during the search belong to it, so it cannot be cut off before them.
-    if (
-        lost is not None
-        and lost >= state.ledger.course.labels_stored
-        and not any(state.past(lost, max(onset, lost)).labels)
-    ):
-        onset = min(onset, lost)
+    if lost is not None and course.labels_stored <= lost < onset and not any(state.past(lost, onset).labels):
+        onset = lost
     before = state.mode_before(onset)
     store(state, before, max(onset, state.history.first))
     return before
+
+
+def _has_all_labels(entry: Entry | None, mode: Mode) -> bool:
+    return entry is not None and entry.taught.label_counts == {name: mode.labels_of(name) for name in mode.classes}
 
 
 def store(state: StreamState, mode: Mode, until: int) -> None:
     """Bring a mode's entry up to that sample. Only labels change the model that it was taught."""
     course, entry = state.ledger.course, state.pool.get(mode.name)
     record, now = mode.record(), state.history.time_of(until - 1)
-    if entry is not None and entry.taught.label_counts == record.label_counts:
+    if entry is not None and _has_all_labels(entry, mode):
         entry = msgspec.structs.replace(entry, latest=record, used=until, last_used=now)
     else:
         sample = state.past(course.labels_stored, until)
@@ -101,8 +109,7 @@ def store_labels(state: StreamState) -> None:
     """Make sure that the pool has the mode in use, with all its labels so far, unless they may be another mode's."""
     if state.mode is None or isinstance(state.phase, Trial):
         return
-    entry = state.pool.get(state.mode.name)
-    if entry is None or entry.taught.label_counts != {name: state.mode.labels_of(name) for name in state.mode.classes}:
+    if not _has_all_labels(state.pool.get(state.mode.name), state.mode):
         store(state, state.mode, state.history.end)
 
 
@@ -131,19 +138,18 @@ def store_due(state: StreamState) -> None:
 
 
 def _drop_carried_classes(state: StreamState, mode: Mode) -> None:
-    """Where a mode reshapes the classes, what was carried over misleads. Start afresh once each has labels."""
-    course = state.ledger.course
+    """Start afresh once each class has labels: gaps between classes that are another mode's would pass for drift."""
+    course, alarms = state.ledger.course, state.config.alarm
     if not course.carried or min(map(mode.labels_of, mode.classes)) < majority(state.block):
         return
     course.carried = False
-    even = mode.resting_class(state.config.alarm) is None  # no class is rare, so the mode's own labels will do
-    if (even or mode.scores.error_rate > RELIABLE) and course.since >= state.history.first:
+    if len(mode.classes) > 1 and course.since >= state.history.first:
         fresh = Mode.blank(mode.name, mode.features, state.config)
         for name in mode.classes:
             fresh.add_class(name)
         fresh.teach(state.past(course.since))
-        if even or fresh.scores.error_rate < mode.scores.error_rate:
-            fresh.take_over(mode.drift())
-            fresh.fit_now()
-            state.mode = fresh
-            state.take_snapshot()
+        first = state.past(course.since, course.since + state.block)
+        fresh.take_over(mode.drift_at(first, alarms) - fresh.offset_of(first, alarms))
+        fresh.fit_now()
+        state.mode = fresh
+        state.take_snapshot()

@@ -4,7 +4,7 @@ import sys
 
 import msgspec
 
-from agent.reuse.block import several
+from agent.reuse.block import majority, several
 
 NEVER = sys.maxsize
 
@@ -86,7 +86,9 @@ def after(phase: Phase, happening: Happening, block: int) -> Phase:
             since = recent[0][0]
             if sum(weight for _, weight in recent) < several(block):
                 return Tracking(recent)
-            return Trial(since, since + block) if labelled else Searching(since, seq + 1)
+            if labelled:
+                return Trial(since, since + block)
+            return Searching(since, max(seq + 1, since + majority(block)))  # only a wide model fits two modes' samples
         case Searching(since), Surprised(seq, labelled=True):
             return Trial(seq, seq + block, lost=since)
         case Searching(_, look_at), Drifted(since):

@@ -5,21 +5,21 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from agent import tuning
 from agent.detect.changes.book import Change
 from agent.jobs import Answer, DescribeBlock
 from agent.learn.model import NO_LABEL, NOVEL
 from agent.messages import events
 from agent.reuse.block import Block, majority, several
 from agent.reuse.entry import IMPORTED, Entry
-from agent.reuse.evidence import RELIABLE, weigh
+from agent.reuse.evidence import is_telling, weigh
 from agent.reuse.mode import Mode
-from agent.reuse.recall import SHORTLIST, Candidate, Fit, Fitter, Match
+from agent.reuse.recall import SHORTLIST, Candidate, Fitter, Match, share_right
 from agent.stream import modes, phases, watching
 from agent.stream.descriptions import Descriptions
 from agent.stream.phases import Matching, Searching, Trial
 from agent.stream.state import StreamState
 from agent.stream.suspects import lone_suspect
+from agent.stream.watch import Watch
 
 _LONGEST_TRIAL = 10  # blocks
 _NEWEST = 2  # changes, each of which may be a switch of modes
@@ -41,12 +41,9 @@ class Policy:
         age = seq - (max(course.since, course.grown) if label == len(mode.classes) - 1 else course.since)
         if age < 2 * state.block or mode.label_count < state.block:
             return  # a new model, or a new class, is surprised by everything
-        errors = mode.scores.error_rate
-        if misfit > tuning.CLEARLY_NEW if status == NOVEL else errors <= 2 * RELIABLE and not mode.is_smooth:
-            weight = (
-                several(state.block) if age < _YOUNG * state.block else 1 if status == NOVEL else 1 / (1 + 5 * errors)
-            )
-            state.note(phases.Surprised(seq, True, weight))
+        if is_telling(mode, status, misfit, len(mode.classes)):
+            weight = 1 if status == NOVEL else 1 / (1 + 5 * mode.scores.error_rate)
+            state.note(phases.Surprised(seq, True, several(state.block) if age < _YOUNG * state.block else weight))
 
     def act(self) -> None:
         """Do one thing that the course says is due."""
@@ -64,7 +61,7 @@ class Policy:
     def job(self) -> DescribeBlock | None:
         if self._state.ledger.to_describe:
             return self._descriptions.entries_job()
-        if isinstance(self._state.ledger.course.phase, Matching):
+        if isinstance(self._state.phase, Matching):
             return self._descriptions.search_job(self._latest_block().values, self._open.since)
         return None
 
@@ -88,20 +85,24 @@ class Policy:
         assert isinstance(phase, Searching | Trial)
         return phase
 
+    @property
+    def _watch(self) -> Watch | None:
+        """None while past samples are gone through again, since its changes are those of the present."""
+        return self._state.watch if self._state.ledger.revision is None else None
+
     def _look(self) -> None:
         state, novel = self._state, self._novel_rows()
-        if state.config.bands and 0 < len(novel) < several(state.block):  # an object's share of the picks varies
+        if len(novel) >= several(state.block):
+            if len(novel) >= majority(state.block):
+                self._tell_drift()
+            if state.ledger.revision is None and (name := lone_suspect(state, novel)):
+                state.out += state.teller.suspect(name, *state.stamp)
+            self._search()
+        elif len(novel) and state.config.bands:  # an object's share of the picks varies
             self._conclude(None)
-            return
-        if len(novel) < several(state.block):
+        else:
             state.note(phases.Settled())
             self._fitter.forget()
-            return
-        if len(novel) >= majority(state.block):
-            self._tell_drift()
-        if state.ledger.revision is None and (name := lone_suspect(state, novel)):
-            state.out += state.teller.suspect(name, *state.stamp)
-        self._search()
 
     def _tell_drift(self) -> None:
         state, (seq, ts) = self._state, self._state.stamp
@@ -114,15 +115,15 @@ class Policy:
         end, before, in_reach = state.history.end, state.mode_before(onset), onset >= state.history.first
         earlier = state.history.labels[state.history.rows(state.ledger.course.since, onset)]
         evidence = weigh(before, state.past(onset), earlier, state.block, state.config.alarm)
-        if state.watch and state.watch.tells_modes and state.ledger.revision is None and not state.watch.unacknowledged:
-            evidence = evidence._replace(new_mode=False)
+        watch = self._watch
+        new_mode = evidence.new_mode and not (watch and watch.tells_modes and not watch.unacknowledged)
         may_wait = in_reach and end - onset < _LONGEST_TRIAL * state.block
-        if not evidence.new_mode and not any(state.past(end - several(state.block)).labels):
+        if not new_mode and not any(state.past(end - several(state.block)).labels):
             novel = self._novel_rows()
             state.note(phases.LabelsStopped(int(novel[0]), end) if len(novel) else phases.Settled())
         elif evidence.change and in_reach:  # a stray sample opened it, and the change came later
             state.note(phases.Undecided(onset + evidence.change, onset + evidence.change + state.block))
-        elif evidence.new_mode and not (before.is_smooth and may_wait and any(state.past(end - 1).labels)):
+        elif new_mode and not (before.is_smooth and may_wait and any(state.past(end - 1).labels)):
             cause: events.Cause = "unknown" if evidence.mostly_novel else "errors"
             state.tell(events.Drift(seq=state.stamp[0], ts=state.stamp[1], model=before.name, cause=cause))
             self._search()
@@ -135,9 +136,10 @@ class Policy:
     def _search(self) -> None:
         """The worker is spared where the shortlist would hold every entry, and none of them fits."""
         others, config = self._others(), self._state.config
+        candidates = [Candidate(entry) for entry in others]
         if config.bands and config.pool.max_distance is None:  # a camera cannot wait for it, so all are tried
-            self._conclude(self._match([Candidate(entry) for entry in others]))
-        elif len(others) > SHORTLIST or self._match([Candidate(entry) for entry in others]):
+            self._conclude(self._match(candidates))
+        elif len(others) > SHORTLIST or self._match(candidates):
             self._descriptions.request(others)
             self._state.note(phases.Promising())
         else:
@@ -170,46 +172,30 @@ class Policy:
         if not candidates:
             return None
         current = state.mode_before(onset) if isinstance(self._open, Trial) else state.mode
-        drift = current.drift_by(state.past(onset - state.block, onset).values)
-        # Little has followed the drift since the onset: it may have stood still, or kept its pace.
-        born = min((entry.born for entry in state.pool if entry.born != IMPORTED), default=0)
-        drifts = [drift, current.drift(), drift * (1 + (state.history.end - onset) / max(onset - born, 1))]
-        drifts += self._earlier_paces(born)
         block, unfollowed = self._latest_block(), state.history.end - onset
+        born = min((entry.born for entry in state.pool if entry.born != IMPORTED), default=0)
+        # The drift at the onset, as far as the model has followed it since, and where its average pace would take it.
+        drift = modes.drift_before(state, current, onset)
+        drifts = [drift, current.drift(), drift * (1 + unfollowed / max(onset - born, 1))]
         for explained, rest in self._readings_of(block, current):
             match = self._fitter.best(candidates, rest, state.ledger.features, drifts, unfollowed)
             if match and (not state.watch or state.watch.leads_to(match.mode.name, explained, match.mode.centres())):
                 return match._replace(explained=explained)
         return None
 
-    def _earlier_paces(self, born: int) -> list[np.ndarray]:
-        """The drift by now at the pace that earlier modes saw, since the one in use may have taken a switch for drift.
-
-        Each further guess could hide a fault, so there are none for a stream that has an all-clear to give.
-        """
-        state, phase = self._state, self._open
-        assert state.mode is not None
-        if not (isinstance(phase, Searching) and phase.drifted) or state.mode.resting_class(state.config.alarm):
-            return []
-        earlier = sorted((e for e in state.pool if e.name != state.mode.name and e.used > born), key=lambda e: -e.used)
-        return [
-            self._fitter.load(entry.latest or entry.taught, state.ledger.features).drift()
-            * ((state.history.end - born) / (entry.used - born))
-            for entry in earlier[: tuning.EARLIER_PACES]
-        ]
-
     def _readings_of(self, block: Block, current: Mode) -> Iterator[tuple[list[Change], Block]]:
         """Changes that another model may explain, and the block without the others, which would stay open."""
-        watch = self._state.watch
-        changes = watch.unacknowledged if watch and self._state.ledger.revision is None else []
+        watch = self._watch
+        changes = watch.unacknowledged if watch else []
         yield changes, block
-        for explained in [*([each] for each in changes[::-1][:_NEWEST] if len(changes) > 1), *[[]] * bool(changes)]:
-            assert watch is not None
-            rest = block.with_values(
-                watch.removal.without(block.values, [each for each in changes if each not in explained])
-            )
-            if explained or Fit.of(current, rest).share < 0.5:
-                yield explained, rest
+        if watch is None or not changes:
+            return
+        for newest in changes[::-1][:_NEWEST] if len(changes) > 1 else ():
+            others = [each for each in changes if each is not newest]
+            yield [newest], block.with_values(watch.removal.without(block.values, others))
+        rest = block.with_values(watch.removal.without(block.values, changes))
+        if share_right(current, rest) < 0.5:  # a switch that has opened no change of its own
+            yield [], rest
 
     # Acting
 
@@ -230,11 +216,9 @@ class Policy:
 
     def _recall(self, match: Match, phase: Searching | Trial) -> None:
         state = self._state
-        start = (
-            max(phase.since, state.history.end - len(self._latest_block()))
-            if isinstance(phase, Searching)
-            else phase.since
-        )
+        start = phase.since
+        if isinstance(phase, Searching):
+            start = max(start, state.history.end - len(self._latest_block()))
         self._tell_drift()
         self._fitter.forget()
         before = modes.leave(state, start)

@@ -3,7 +3,6 @@
 import numpy as np
 from scipy.signal import lfilter
 
-from agent.evaluation.run import evaluate_arrays
 from agent.learn.model import NOVEL
 from tests.learn.driving import drifting, mixed, right, run
 from tests.stream.plant import MIXED, accuracy, commissioned, share, step
@@ -230,16 +229,9 @@ def drift_that_differs_between_modes():
     return accuracy(plant.labels(40, MIXED, offset=0.3 * drift[-1] + 1.3 * np.resize([1, 1, -1], 10))[10:])
 
 
-def a_lamp_whose_ageing_passed_for_drift():
-    random, lamps = rng(), np.repeat([0, 1, 0, 1, 0], [90, 90, 1000, 1000, 100])
-    labels, time = np.arange(len(lamps)) % 3, np.arange(len(lamps))
-    materials, (lamp, drift, ageing) = 3 * random.normal(size=(3, 10)), 8 * random.normal(size=(3, 10))
-    values = (
-        materials[labels] + np.outer(lamps, lamp) + np.outer(time / 1000, drift) + random.normal(size=(len(time), 10))
-    )
-    values += np.outer(lamps * (time / 1000 - 1.2).clip(0), ageing)
-    result = evaluate_arrays(values, labels, 180)
-    return (result.label == result.truth)[-70:].mean()
+def an_untaught_mode_just_within_a_stored_one():
+    plant = commissioned(modes=2)
+    return share(plant.labels(30, MIXED, offset=2 * np.resize([1, -1], 10)), "unknown")
 
 
 def a_small_leak_on_the_day_of_a_switch():
@@ -277,7 +269,7 @@ NEEDED_BY = {
     "Slack after a fault": drift_along_a_fault,
     "Slack after a gap": a_gap_of_months,
     "Carried drift": drift_under_another_mode,
-    "Earlier modes' pace": a_lamp_whose_ageing_passed_for_drift,
+    "A fit with room to spare": an_untaught_mode_just_within_a_stored_one,
     "Slack at a recall": drift_that_differs_between_modes,
     "The test of an all-clear": a_small_leak_on_the_day_of_a_switch,
 }

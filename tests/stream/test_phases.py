@@ -30,3 +30,10 @@ def test_only_several_surprises_within_a_block_start_a_search():
         phase = phases.after(phase, phases.Surprised(seq, False), 10)
         assert phases.due(phase) == phases.NEVER
     assert phases.after(phase, phases.Surprised(26, False), 10) == phases.Searching(19, 27)
+
+
+def test_the_first_look_waits_until_the_change_fills_a_block():
+    phase = phases.Tracking()
+    for seq in 20, 21, 22:
+        phase = phases.after(phase, phases.Surprised(seq, False), 10)
+    assert phases.due(phase) == 26

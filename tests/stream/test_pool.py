@@ -6,7 +6,7 @@ from agent.jobs import Answer
 from agent.messages import events
 from agent.messages.commands import PoolShow
 from agent.worker.inline import run_job
-from tests.stream.plant import CLASSES, MIXED, Plant, accuracy, commissioned, share
+from tests.stream.plant import CLASSES, MIXED, MODES, Plant, accuracy, commissioned, share
 
 
 def swaps(plant):
@@ -35,12 +35,15 @@ def test_a_mode_is_recalled_after_the_sensors_drifted_under_another():
 
 
 @pytest.mark.parametrize("returning", [0, 1])
-def test_a_mode_is_recalled_after_steady_drift_through_an_unknown_spell(returning):
+@pytest.mark.parametrize("is_steady", [True, False], ids=["along the change at its old pace", "across it, and new"])
+def test_a_mode_is_recalled_after_drift_through_an_unknown_spell(returning, is_steady):
     kinds, renamed = tuple(CLASSES), ("wood", "paper", "glass")
-    plant = Plant()
+    plant, along = Plant(), np.sign(MODES[3] - MODES[1])
     for mode in range(2):
         plant.feed(msgspec.structs.replace(plant.make(60, kinds, mode), labels=list(renamed) * 20))
-    drift = np.outer(np.linspace(0, 12, 1500), np.ones(10))
+    drift = np.outer(np.linspace(0, 60, 1500), along)
+    if not is_steady:
+        drift = np.outer(np.linspace(-18, 12, 1500).clip(0), along == 0)
     plant.run(900, kinds, mode=1, offset=drift[:900])
     assert share(plant.labels(540, kinds, mode=3, offset=drift[900:1440]), "unknown") == 1
     predictions = plant.run(60, kinds, returning, offset=drift[1440:])[21:]

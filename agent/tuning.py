@@ -45,7 +45,6 @@ GAP_SLACK = 1.0  # the share of the drift that a gap may have hidden for which t
 
 # Which stored model?
 CARRIED_DRIFT = 1.0  # the share of the drift under other modes by which an entry is also tried moved
-EARLIER_PACES = 2  # of the modes left last, whose pace of drift is tried too
 LOOSEST_FIT = 0.6  # the most that a block's median misfit may be under an entry that is recalled
 LEAST_SLACK = 0.1  # the variance, in a sample's, by which a recalled level is always in doubt
 ALL_CLEAR_DOUBT = 0.5  # the share of the move that counts so, where the entry would give the all-clear

@@ -51,9 +51,9 @@ def weigh(mode: Mode, block: Block, earlier: np.ndarray, latest: int, alarms: Se
     if resting is None and _come_class_by_class(earlier, latest):
         drifted = False  # a class's next run just shows more of it
     new_mode = drifted and (resting in moved or len([name for name in moved if name not in alarms]) > 1)
-    mostly_novel = bool(novel.sum() >= wrong.sum())
-    change = _onset_of(verdicts.misfit if mostly_novel else wrong * 1.0, surprising)
-    return Evidence(drifted, new_mode, mostly_novel, change)
+    brings_errors = wrong[novel.argmax() :].any()  # or else those before the first new sample are strays
+    change = _onset_of(surprising * 1.0 if brings_errors else verdicts.misfit, surprising)
+    return Evidence(drifted, new_mode, bool(novel.sum() >= wrong.sum()), change)
 
 
 def _onset_of(sizes: np.ndarray, surprising: np.ndarray) -> int | None:

@@ -45,6 +45,14 @@ def test_a_stray_sample_just_before_a_switch_is_not_the_new_mode_s():
     assert evidence(taught().mode, [1.1] + [5] * 9).change == 1
 
 
+def test_a_switch_that_brings_errors_starts_at_the_first_of_them():
+    mode = taught().mode
+    block = block_at(mode, [0, 5, 5, 0, 5, 5, 0, 5, 5, 5])
+    for row in 0, 3, 6:
+        block.labels[row] = MIXED[(row + 1) % 2]
+    assert weigh(mode, block, np.array(MIXED * 30), 10, ["leak"]).change == 0
+
+
 def test_a_new_mode_has_its_own_gap_between_classes_and_counts_none_of_it_as_drift():
     plant = commissioned()
     samples = plant.make(60, MIXED, mode=1, labelled=True)

@@ -52,15 +52,15 @@ def weigh(mode: Mode, block: Block, earlier: np.ndarray, latest: int, alarms: Se
         drifted = False  # a class's next run just shows more of it
     new_mode = drifted and (resting in moved or len([name for name in moved if name not in alarms]) > 1)
     brings_errors = wrong[novel.argmax() :].any()  # or else those before the first new sample are strays
-    change = _onset_of(surprising * 1.0 if brings_errors else verdicts.misfit, surprising)
+    change = _onset_of(surprising * (1.0 if brings_errors else verdicts.misfit * novel))
     return Evidence(drifted, new_mode, bool(novel.sum() >= wrong.sum()), change)
 
 
-def _onset_of(sizes: np.ndarray, surprising: np.ndarray) -> int | None:
-    """The row from which on they are of the surprises' size. One sample of the old mode would make the new one wide."""
-    if not surprising.any():
+def _onset_of(sizes: np.ndarray) -> int | None:
+    """The row from which on surprises of the usual size are the rule. One old sample would make a new mode wide."""
+    if not sizes.any():
         return None
-    usual = np.median(sizes[surprising])
+    usual = np.median(sizes[sizes > 0])
     lead = np.cumsum(np.minimum(sizes, usual)[::-1] - usual / 3)[::-1]  # from each row to the end
     return int(lead.argmax()) if lead.max() > 0 else None
 

@@ -45,6 +45,10 @@ def test_a_stray_sample_just_before_a_switch_is_not_the_new_mode_s():
     assert evidence(taught().mode, [1.1] + [5] * 9).change == 1
 
 
+def test_samples_that_only_widen_the_range_are_no_part_of_a_switch():
+    assert evidence(taught().mode, [2, 1.2, 1.2, 1.2] + [2] * 6, ["normal"]).change == 4
+
+
 def test_a_switch_that_brings_errors_starts_at_the_first_of_them():
     mode = taught().mode
     block = block_at(mode, [0, 5, 5, 0, 5, 5, 0, 5, 5, 5])

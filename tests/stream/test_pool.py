@@ -51,6 +51,14 @@ def test_a_mode_is_recalled_after_drift_through_an_unknown_spell(returning, is_s
     assert accuracy([p.label for p in predictions], renamed) >= 0.9
 
 
+def test_a_model_with_no_all_clear_to_give_is_recalled_after_it_strayed_in_a_spell():
+    plant, kinds = Plant(), tuple(CLASSES)
+    plant.feed(msgspec.structs.replace(plant.make(60, kinds), labels=["wood", "paper", "glass"] * 20))
+    plant.run(30, kinds, mode=3)
+    plant.stream._state.mode.follow(MODES[5])
+    assert share(plant.labels(40, kinds)[20:], "unknown") == 0
+
+
 def test_a_mode_never_labelled_stays_unknown_and_asks_once():
     plant = commissioned(modes=2)
     assert share(plant.labels(100, MIXED, mode=3), "unknown") == 1

@@ -12,6 +12,7 @@ from agent.messages.events import ModelReused, ModelTrained, NeedsLabels
 from benchmarks import streams
 from benchmarks.running import in_parallel, markdown_table
 
+LAMP_SEEDS = range(720, 784)  # for the published figure of `--lamps`, and for nothing else
 WITHIN = 10  # samples after a switch
 NEVER_LABELLED = 3
 DISTINCT = ("corn-notill", "hay-windrowed", "woods")  # most other materials overlap
@@ -216,7 +217,8 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=-1)
     parser.add_argument("--lamps", type=int, metavar="STREAMS", help="only the camera, on so many streams")
     options = parser.parse_args()
-    seeds = (streams.DEVELOPMENT_SEEDS if options.development else streams.REPORT_SEEDS)[: options.lamps or 3]
+    published = LAMP_SEEDS if options.lamps else streams.REPORT_SEEDS
+    seeds = (streams.DEVELOPMENT_SEEDS if options.development else published)[: options.lamps or 3]
     if options.lamps:
         print(markdown_table([many_lamps(seeds, options.jobs)]))
         return

@@ -81,7 +81,6 @@ SEASON = 0.002  # of the variance of the rhythm and of shared factors, what they
 UNSEEN_WALK = {True: 0.015, False: 0.06}  # of a day's noise, wander too slow to be measured; by whether there are hours
 MODULATION = 0.6  # the share of its size by which a young step varies along itself from hour to hour
 MISALIGNMENT = 0.2  # and in all other directions together
-RAMP_MISALIGNMENT = 0.02  # the same for a ramp, from day to day
 PARALLEL = 0.9  # the cosine from which a slow shift is more of an open change
 PACE = 0.04  # the daily growth under which a ramp's direction counts as known
 REPAIR_SIGMAS = 6.0  # the evidence needed of a step against an open change

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.signal import lfilter
 
+from agent.evaluation.run import evaluate_arrays
 from agent.learn.model import NOVEL
 from tests.learn.driving import drifting, mixed, right, run
 from tests.stream.plant import MIXED, accuracy, commissioned, share, step

@@ -77,10 +77,9 @@ def _beside(shown: _Shown, growing: list[np.ndarray]) -> np.ndarray:
     if not growing:
         return shown.covariance
     sizes = noise.shares(np.array(growing), shown.covariance) @ shown.shift
-    doubts = [Doubt(size * each, 0, tuning.RAMP_MISALIGNMENT) for size, each in zip(sizes, growing, strict=True)]
     # Their directions are known only as well as this shift is.
     covariance = shown.covariance * (1 + np.minimum(sizes**2, 1).sum())
-    return noise.widened(covariance, [*doubts, *(Doubt(each, 3.0) for each in growing)])
+    return noise.widened(covariance, [Doubt(each, 3.0) for each in growing])
 
 
 def _along_causes(shown: _Shown, book: Book, causes: Causes, sigmas: float) -> tuple[float, Finding | None]:

@@ -11,6 +11,8 @@ from benchmarks.ablation import f1
 from benchmarks.mechanisms import CHANGES_OFF, switched_off
 from benchmarks.running import in_parallel, markdown_table
 
+_LEAK_COLUMNS = "Bursts within 6 h", "Growing leaks hit", "Misses", "Score"
+
 
 def measure(name: str | None, folder: Path) -> dict[str, str]:
     with switched_off(name):
@@ -20,9 +22,9 @@ def measure(name: str | None, folder: Path) -> dict[str, str]:
         unknown = np.mean([1 - evaluate_arrays(*each).accuracy for each in healthy])
         return {
             "Switched off": name or "Nothing",
-            **{title: leaks[title] for title in ("Bursts within 6 h", "Growing leaks hit", "Misses", "Score")},
+            **{title: str(leaks[title]).split(",")[0] for title in _LEAK_COLUMNS},
             "Meters: bursts": f"{sum(delay <= 96 for own in delays for delay in own)} of {sum(map(len, delays))}",
-            "Meters: alarms": str(sum(alarms)),
+            "Meters: reports": str(sum(alarms)),
             "`batadal`": f"{f1(recordings.faults(folder, 'batadal')):.2f}",
             "Healthy, `unknown`": f"{unknown:.1%}",
         }

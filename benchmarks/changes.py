@@ -121,7 +121,7 @@ def meter_row(folder: Path, night_flow: bool, jobs: int) -> dict[str, str]:
         "One meter": "Minimum night flow" if night_flow else "driftgate",
         "Found in 4 days": f"{len(found)} of {sum(map(len, delays))}",
         "Their median delay": f"{np.median(found):.0f} h",
-        "Alarms a year": f"{sum(alarms) / sum(years):.1f}",
+        "Reports a year": f"{sum(alarms) / sum(years):.1f}",
     }
 
 

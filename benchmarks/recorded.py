@@ -86,9 +86,9 @@ def class_row(folder: Path, name: str, labelled: int, sensitivity: str) -> dict[
 @click.option("--peers/--no-peers", default=True, help="The detectors take most of the time.")
 @click.option("--jobs", default=-1, help="Processes; all cores by default.")
 def main(folder: Path, sensitivity: str, peers: bool, jobs: int) -> None:
-    print("F1 or windows found, and the share of normal samples with an alarm:")
+    print("F1 or windows found, and the share of normal samples flagged:")
     print(markdown_table([fault_row(folder, name, sensitivity, peers, jobs) for name in recordings.FAULTS]), flush=True)
-    print("\nThe share of samples with an alarm; of several streams, the worst:")
+    print("\nThe share of samples flagged; of several streams, the worst:")
     print(
         markdown_table([healthy_row(folder, name, sensitivity, peers, jobs) for name in recordings.HEALTHY]), flush=True
     )

@@ -130,7 +130,7 @@ start_service() {
     fi
     systemctl daemon-reload
     systemctl start driftgate || fail "the service did not start. The cause is in: journalctl -u driftgate -n 20"
-    if [ $is_upgrade = yes ]; then
+    if [ "$is_upgrade" = yes ]; then
         say "$("$release/bin/driftgate" --version) is running. CHANGELOG.md has the steps that an upgrade leaves to you."
         return
     fi

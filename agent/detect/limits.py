@@ -85,13 +85,19 @@ def _smoothness(along: np.ndarray) -> float:
     return float(np.mean(1 - near / (far + 1e-300)) - 3 / np.sqrt(along.size))
 
 
-def _held_out_squares(offsets: np.ndarray, rank: int) -> np.ndarray:
+def _directions(samples: np.ndarray, swings: np.ndarray, rank: int) -> np.ndarray:
+    """Swings count as variation too, or one sensor's would widen directions that it shares with a steady one."""
+    imagined = np.diag(swings)[swings > 0] * np.sqrt(len(samples)) if swings.any() else samples[:0]
+    return principal(np.vstack([samples, imagined]), rank)[1]
+
+
+def _held_out_squares(offsets: np.ndarray, swings: np.ndarray, rank: int) -> np.ndarray:
     """Charts x rows x (rank + 1): along each direction as the other spans have it, and last in all the rest."""
     squares = np.empty((*offsets.shape[:2], rank + 1))
     edges = np.linspace(0, offsets.shape[1], _SPANS + 1).astype(int)
     for span in map(slice, edges, edges[1:]):
         others = np.delete(offsets[SAMPLE], span, axis=0)
-        along = (offsets[:, span] @ principal(others - others.mean(axis=0), rank)[1].T) ** 2
+        along = (offsets[:, span] @ _directions(others - others.mean(axis=0), swings, rank).T) ** 2
         squares[:, span, :rank] = along
         squares[:, span, rank] = ((offsets[:, span] ** 2).sum(axis=2) - along.sum(axis=2)).clip(0)
     return squares
@@ -137,11 +143,11 @@ def _variances(
 def fit_charts(
     offsets: np.ndarray, centres: np.ndarray, swings: np.ndarray, rows: np.ndarray, vouched: np.ndarray, past: Past
 ) -> Fit:
-    """`offsets` has the reference's samples and their short means. They, `centres` and `swings` are in noise widths."""
+    """`offsets` has the reference's samples and their short means. All are in noise widths, `swings` as sigmas."""
     _, count, features = offsets.shape
     rank = min(features, max(4096 // features, 16), count // 2)
-    directions = principal(offsets[SAMPLE], rank)[1]
-    along, squares = offsets @ directions.T, _held_out_squares(offsets, rank)
+    directions = _directions(offsets[SAMPLE], swings, rank)
+    along, squares = offsets @ directions.T, _held_out_squares(offsets, swings, rank)
     sizes = np.append(np.ones(rank, int), features - rank)  # the dimensions behind each column of `squares`
     variances, is_factor, carried = _variances(along, squares, sizes, vouched, past)
     sample = variances[SAMPLE]
@@ -152,7 +158,7 @@ def fit_charts(
     extremes = np.abs(along[SAMPLE, rows["labelled"]]).max(axis=0, initial=0) / tuning.TAIL_SIGMAS
     wander, tails = np.append(wander, 0), np.append((extremes**2 - 2 * sample[:rank]).clip(0), 0)
     swung = directions**2 @ swings**2
-    tails += np.append(swung, max(swings @ swings - swung.sum(), 0)) / np.maximum(sizes, 1) / tuning.SIGMAS**2
+    tails += np.append(swung, max(swings @ swings - swung.sum(), 0)) / np.maximum(sizes, 1)
     precision = np.zeros((CHARTS + 1, rank + 1))
     precision[:CHARTS] = (sizes > 0) / (variances + wander * np.where(np.append(is_proven, False), past.age, 1) + tails)
     precision[LEVERAGE] = tuning.LEVERAGE * is_factor / sample / count

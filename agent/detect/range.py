@@ -91,7 +91,7 @@ class RangeDetector:
         weight = 1 / np.sqrt((np.diff(complete, axis=0) ** 2).mean(axis=0) / 2 + 1e-30)
         scaled = np.stack([complete, np.where(seen[:, used], complete + lags[:, used], complete / 3)]) * weight
         between = np.nan_to_num(present - mean_of_seen(present))[:, used] * weight
-        fit = fit_charts(scaled, between, swing[used] * weight, rows, vouched, past)
+        fit = fit_charts(scaled, between, swing[used] * weight / tuning.SIGMAS, rows, vouched, past)
 
         charts = self._renew_charts(ranges, len(fit.directions))
         moved = np.nan_to_num((old.centres - centres)[past.latest_class, :-1])

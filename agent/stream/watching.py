@@ -40,7 +40,8 @@ def show_swings(state: StreamState, watch: Watch) -> None:
     """Only the watch has the hours that the model called `unknown` too."""
     model, series = state.mode and state.mode.model, watch.level.series
     if isinstance(model, AdaptiveKnn) and model.is_learning_its_day:
-        model.allow_swings(swings(series.between(series.now - _SWING_HOURS, series.now + 1)))
+        start = max(watch.watched.latest_label, series.now - _SWING_HOURS)  # a labelled warm-up is no half of a swing
+        model.allow_swings(swings(series.between(start, series.now + 1)))
 
 
 def heed_labels(state: StreamState, watch: Watch) -> None:

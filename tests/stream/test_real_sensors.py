@@ -71,6 +71,19 @@ def test_a_fault_soon_after_brief_labels_is_not_taken_for_the_daily_cycle(health
     assert (watch(healthy + np.outer(size, [40, 0]), 200).label[size > 0.9] == "unknown").all()
 
 
+@pytest.mark.parametrize("hour", [3, 40])
+def test_the_swings_of_some_sensors_hide_no_step_in_a_steady_one(hour):
+    warmth = np.sin((HOURS[:, None] - [7, 8]) * np.pi / 12).clip(0) ** 2
+    values = noise(len(HOURS), 3) + np.c_[warmth * [100, 250], 15 * (hour <= HOURS)]
+    assert (watch(values, 100).label[hour <= HOURS] == "unknown").all()
+
+
+def test_a_labelled_warm_up_and_a_later_fall_are_no_swing():
+    warm_up, fall = 5 * (HOURS / 2).clip(0, 1), 14 * ((HOURS - 23) / 4).clip(0, 1)
+    values = smooth(len(HOURS), 1, 0.9) + (warm_up - fall)[:, None]
+    assert (watch(values, 1300).label[HOURS > 28] == "unknown").all()
+
+
 def test_a_gentle_fault_is_not_taken_for_the_daily_cycle_once_labels_cover_a_day():
     size = np.sin((HOURS - 26).clip(0) * np.pi / 12) ** 2
     assert (watch(smooth(len(HOURS), 2, 0.9) + np.outer(size, [40, 0]), 1500).label[size > 0.9] == "unknown").all()

@@ -87,8 +87,9 @@ def _smoothness(along: np.ndarray) -> float:
 
 def _directions(samples: np.ndarray, swings: np.ndarray, rank: int) -> np.ndarray:
     """Swings count as variation too, or one sensor's would widen directions that it shares with a steady one."""
-    imagined = np.diag(swings)[swings > 0] * np.sqrt(len(samples)) if swings.any() else samples[:0]
-    return principal(np.vstack([samples, imagined]), rank)[1]
+    if swings.any():
+        samples = np.vstack([samples, np.diag(swings)[swings > 0] * np.sqrt(len(samples))])
+    return principal(samples, rank)[1]
 
 
 def _held_out_squares(offsets: np.ndarray, swings: np.ndarray, rank: int) -> np.ndarray:
